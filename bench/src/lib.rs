@@ -1,0 +1,1 @@
+//! Procura's speed beside its peers'.

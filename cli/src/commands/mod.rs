@@ -1,0 +1,13 @@
+//! One module for each command.
+
+pub(crate) mod call;
+pub(crate) mod check;
+pub(crate) mod client_key;
+pub(crate) mod demo;
+pub(crate) mod dev_token;
+pub(crate) mod guard;
+pub(crate) mod init;
+pub(crate) mod keys;
+pub(crate) mod mint;
+pub(crate) mod tools;
+pub(crate) mod verify;

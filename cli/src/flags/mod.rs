@@ -1,0 +1,5 @@
+//! Flags that several commands share.
+
+pub(crate) mod issuers;
+pub(crate) mod source;
+pub(crate) mod trust;

@@ -1,0 +1,5 @@
+//! The `procura` binary.
+
+fn main() -> std::process::ExitCode {
+    procura_cli::main()
+}

@@ -1,0 +1,3 @@
+//! Fuzz target.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Keys and signatures for Procura: JWS, key sets and key rotation.

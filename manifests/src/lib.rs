@@ -1,0 +1,1 @@
+//! Read Omnia's resources from files or a cluster, as plain data.

@@ -1,0 +1,1 @@
+//! Issue delegation tokens: the decision and an axum router to embed.

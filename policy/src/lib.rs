@@ -1,0 +1,1 @@
+//! Decide a call from ToolPolicies, on Cedar and CEL.

@@ -1,0 +1,11 @@
+//! End-to-end tests, as one binary so that they link once.
+
+mod check;
+mod client;
+mod demo;
+mod guard;
+mod local_setup;
+mod mint;
+mod policy;
+mod serving;
+mod verify;

@@ -1,0 +1,6 @@
+//! Tests against other people's software. Run them with `tests/interop/run`.
+
+mod client;
+mod guard;
+mod peers;
+mod tokens;

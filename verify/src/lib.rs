@@ -1,0 +1,1 @@
+//! Verify X-Omnia-Delegation tokens and the credential that they arrive on.
