@@ -1,0 +1,1 @@
+//! The client of the mint: token exchange and its cache.
