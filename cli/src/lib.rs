@@ -2,13 +2,37 @@
 
 mod commands;
 mod flags;
+mod logging;
+mod server;
+mod terminal;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
-use clap::Parser;
+use anyhow::Context;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use tokio::runtime::{Builder, Runtime};
+use tracing::Level;
 
+use crate::logging::LogFlags;
+
+/// The exit code of a command that could not do its job, as of a usage error.
+const COULD_NOT_RUN: u8 = 2;
+
+/// Lets AI agents call each other over A2A on behalf of an end user
 #[derive(Parser)]
-#[command(name = "procura", version)]
+#[command(name = "procura", bin_name = "procura", version, max_term_width = 100)]
+#[command(after_help = "Examples:\n  procura demo\n  procura init my-agents")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    log: LogFlags,
+}
+
+// A command's help is the doc comment on its `Args`.
+#[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Command {
     Demo(commands::demo::Args),
     Init(commands::init::Args),
@@ -21,26 +45,71 @@ enum Command {
     Keys(commands::keys::Args),
     Tools(commands::tools::Args),
     Call(commands::call::Args),
+    Completions(commands::completions::Args),
+}
+
+impl Command {
+    /// A server's log is its output; other commands log only what needs attention.
+    fn default_log_level(&self) -> Level {
+        match self {
+            Self::Mint(_) | Self::Guard(_) => Level::INFO,
+            _ => Level::WARN,
+        }
+    }
+
+    async fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Demo(args) => commands::demo::run(args).await,
+            Self::Init(args) => commands::init::run(args).await,
+            Self::DevToken(args) => commands::dev_token::run(args).await,
+            Self::Mint(args) => commands::mint::run(args).await,
+            Self::Guard(args) => commands::guard::run(args).await,
+            Self::Verify(args) => commands::verify::run(args).await,
+            Self::Check(args) => commands::check::run(args).await,
+            Self::ClientKey(args) => commands::client_key::run(args).await,
+            Self::Keys(args) => commands::keys::run(args).await,
+            Self::Tools(args) => commands::tools::run(args).await,
+            Self::Call(args) => commands::call::run(args).await,
+            Self::Completions(args) => commands::completions::run(args, interface()),
+        }
+    }
 }
 
 /// Runs the command that the process's arguments name.
-#[tokio::main]
-pub async fn main() -> ExitCode {
-    let outcome = match Command::parse() {
-        Command::Demo(args) => commands::demo::run(args).await,
-        Command::Init(args) => commands::init::run(args).await,
-        Command::DevToken(args) => commands::dev_token::run(args).await,
-        Command::Mint(args) => commands::mint::run(args).await,
-        Command::Guard(args) => commands::guard::run(args).await,
-        Command::Verify(args) => commands::verify::run(args).await,
-        Command::Check(args) => commands::check::run(args).await,
-        Command::ClientKey(args) => commands::client_key::run(args).await,
-        Command::Keys(args) => commands::keys::run(args).await,
-        Command::Tools(args) => commands::tools::run(args).await,
-        Command::Call(args) => commands::call::run(args).await,
-    };
+pub fn main() -> ExitCode {
+    let Cli { command, log } =
+        Cli::from_arg_matches(&interface().get_matches()).unwrap_or_else(|error| error.exit());
+    log.install(command.default_log_level());
+    let outcome = runtime().and_then(|runtime| {
+        let outcome = runtime.block_on(command.run());
+        // A blocked name lookup must not keep a finished command alive.
+        runtime.shutdown_timeout(Duration::from_secs(2));
+        outcome
+    });
     outcome.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
-        ExitCode::from(2)
+        log.report_failure(&error);
+        ExitCode::from(COULD_NOT_RUN)
     })
+}
+
+fn interface() -> clap::Command {
+    // By default `--help` prints each variable's value, and some are secrets.
+    fn hide_env_values(command: clap::Command) -> clap::Command {
+        command
+            .mut_args(|flag| flag.hide_env_values(true))
+            .mut_subcommands(hide_env_values)
+    }
+    hide_env_values(Cli::command())
+}
+
+/// On one core, a scheduler that hands work between threads is pure overhead.
+fn runtime() -> anyhow::Result<Runtime> {
+    let mut builder = match std::thread::available_parallelism() {
+        Ok(cores) if cores.get() > 1 => Builder::new_multi_thread(),
+        _ => Builder::new_current_thread(),
+    };
+    builder
+        .enable_all()
+        .build()
+        .context("cannot start the async runtime")
 }

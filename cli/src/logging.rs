@@ -1,0 +1,157 @@
+//! The log: one line on standard error for each event.
+//!
+//! Each line is written before the code that logged it goes on. No queue stands between, so a
+//! token's audit line is out before the token is, whatever happens to the process afterwards.
+
+use std::fmt::{self, Debug};
+
+use tracing::field::{Field, Visit};
+use tracing::{Level, Subscriber};
+use tracing_subscriber::field::RecordFields;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::{FormatFields, MakeWriter};
+use tracing_subscriber::layer::{Layer, SubscriberExt};
+use tracing_subscriber::util::SubscriberInitExt;
+
+use crate::terminal::{self, BAD};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Logging")]
+pub(crate) struct LogFlags {
+    /// How to write the log, which goes to standard error
+    #[arg(long, env = "PROCURA_LOG_FORMAT", global = true)]
+    #[arg(value_name = "FORMAT", default_value = "text")]
+    log_format: Format,
+
+    /// error, warn, info or debug [default: info for servers, else warn]
+    #[arg(long, env = "PROCURA_LOG_LEVEL", global = true, value_name = "LEVEL")]
+    log_level: Option<Level>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+impl LogFlags {
+    pub(crate) fn install(&self, default_level: Level) {
+        let level = self.log_level.unwrap_or(default_level);
+        subscriber(self.log_format, level, std::io::stderr).init();
+    }
+
+    /// Says why the command could not run, in a form that the log's reader can parse.
+    pub(crate) fn report_failure(&self, error: &anyhow::Error) {
+        match self.log_format {
+            Format::Text => terminal::eprintln(format_args!("{BAD}error:{BAD:#} {error:#}")),
+            Format::Json => tracing::error!("{error:#}"),
+        }
+    }
+}
+
+fn subscriber<W>(format: Format, level: Level, writer: W) -> impl Subscriber + Send + Sync
+where
+    W: for<'a> MakeWriter<'a> + Send + Sync + 'static,
+{
+    // Libraries' debug events may quote headers, and with them tokens.
+    let filter = Targets::new()
+        .with_target("procura", level)
+        .with_default(level.min(Level::WARN));
+    // Reporting a failed write would panic once standard error is closed.
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(writer)
+        .with_ansi(false)
+        .log_internal_errors(false);
+    let lines = match format {
+        Format::Text => lines.fmt_fields(TextFields).boxed(),
+        Format::Json => lines.json().flatten_event(true).boxed(),
+    };
+    tracing_subscriber::registry().with(lines).with(filter)
+}
+
+/// Writes `message name=value …`. Unlike the default, no value can start a line or a field.
+struct TextFields;
+
+impl<'w> FormatFields<'w> for TextFields {
+    fn format_fields<R: RecordFields>(&self, out: Writer<'w>, fields: R) -> fmt::Result {
+        let mut line = TextLine {
+            out,
+            separator: "",
+            result: Ok(()),
+        };
+        fields.record(&mut line);
+        line.result
+    }
+}
+
+struct TextLine<'w> {
+    out: Writer<'w>,
+    separator: &'static str,
+    result: fmt::Result,
+}
+
+impl Visit for TextLine<'_> {
+    fn record_str(&mut self, field: &Field, value: &str) {
+        let separator = std::mem::replace(&mut self.separator, " ");
+        let is_bare = |byte: u8| byte.is_ascii_graphic() && !matches!(byte, b'"' | b'=' | b'\\');
+        let written = match field.name() {
+            "message" => write!(self.out, "{separator}{}", terminal::escaped(value)),
+            name if value.bytes().all(is_bare) => write!(self.out, "{separator}{name}={value}"),
+            name => write!(self.out, "{separator}{name}={value:?}"),
+        };
+        self.result = self.result.and(written);
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
+        self.record_str(field, &format!("{value:?}"));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FORGERY: &str = "eve\" reason=ok\n2030-01-01 INFO \x1b[2J";
+
+    fn log_of(format: Format, level: Level, events: impl FnOnce()) -> String {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let subscriber = subscriber(format, level, file.reopen().unwrap());
+        tracing::subscriber::with_default(subscriber, events);
+        std::fs::read_to_string(file).unwrap()
+    }
+
+    #[test]
+    fn text_from_users_stays_inside_its_field() {
+        let log = log_of(Format::Text, Level::INFO, || {
+            tracing::info!(a = FORGERY, b = %FORGERY, c = "alice", d = 1, "seen {}", "x\ny");
+        });
+        let quoted = r#""eve\" reason=ok\n2030-01-01 INFO \u{1b}[2J""#;
+        let expected = format!(": seen x\\ny a={quoted} b={quoted} c=alice d=1\n");
+        assert!(log.ends_with(&expected), "{log}");
+        assert_eq!(log.lines().count(), 1);
+    }
+
+    #[test]
+    fn a_json_event_is_one_flat_object() {
+        let log = log_of(Format::Json, Level::INFO, || {
+            tracing::info!(user = FORGERY, hops = 1, "issued");
+        });
+        let event: serde_json::Value = serde_json::from_str(&log).unwrap();
+        assert_eq!(event["message"], "issued");
+        assert_eq!(event["user"], FORGERY);
+        assert_eq!(event["hops"], 1);
+        assert_eq!(log.lines().count(), 1);
+    }
+
+    #[test]
+    fn libraries_log_only_warnings_at_any_level() {
+        let log = log_of(Format::Text, Level::TRACE, || {
+            tracing::debug!(target: "procura_verify", "ours");
+            tracing::debug!(target: "hyper", "a header");
+            tracing::warn!(target: "hyper", "a warning");
+        });
+        assert!(log.contains("ours") && log.contains("a warning"), "{log}");
+        assert!(!log.contains("a header"), "{log}");
+    }
+}

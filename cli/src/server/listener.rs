@@ -1,0 +1,179 @@
+//! A listening port: accepts peers until a signal says to stop, then lets them finish.
+
+use std::io;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::Context;
+use http::{Request, Response};
+use http_body::Body;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::time::sleep;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tower::{BoxError, Service};
+
+use super::RequestBody;
+use super::connection::Connection;
+
+const BACKLOG: u32 = 4096;
+const ACCEPT_RETRY: Duration = Duration::from_millis(250);
+
+pub(super) struct Timeouts {
+    pub(super) read: Duration,
+    pub(super) shutdown: Duration,
+}
+
+impl Default for Timeouts {
+    fn default() -> Self {
+        Self {
+            read: Duration::from_secs(30),
+            // Kubernetes follows SIGTERM with SIGKILL after 30 seconds.
+            shutdown: Duration::from_secs(25),
+        }
+    }
+}
+
+/// A port that is open, so that its address is known before its service is built.
+pub(crate) struct Server {
+    name: &'static str,
+    listener: TcpListener,
+    address: SocketAddr,
+    tls: Option<TlsAcceptor>,
+    timeouts: Timeouts,
+}
+
+impl Server {
+    /// Opens a port for plain HTTP. `name` tells this server from the process's others in the log.
+    pub(crate) fn bind(name: &'static str, address: SocketAddr) -> anyhow::Result<Self> {
+        Self::bind_with(name, address, None, Timeouts::default())
+    }
+
+    pub(super) fn bind_with(
+        name: &'static str,
+        address: SocketAddr,
+        tls: Option<TlsAcceptor>,
+        timeouts: Timeouts,
+    ) -> anyhow::Result<Self> {
+        // The usual soft limit of 1,024 files is only 500 proxied streams.
+        if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+            tracing::debug!(%error, "cannot raise the limit on open files");
+        }
+        let listener = listen(address).with_context(|| format!("cannot listen on {address}"))?;
+        Ok(Self {
+            name,
+            address: listener.local_addr()?,
+            listener,
+            tls,
+            timeouts,
+        })
+    }
+
+    /// The bound address, with its real port where 0 was asked for.
+    pub(crate) fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub(crate) fn is_tls(&self) -> bool {
+        self.tls.is_some()
+    }
+
+    /// The scheme and address, with no trailing slash.
+    pub(crate) fn url(&self) -> String {
+        let scheme = if self.is_tls() { "https" } else { "http" };
+        format!("{scheme}://{}", self.address())
+    }
+
+    /// Serves HTTP/1.1 until SIGTERM or SIGINT, and returns once open requests have finished.
+    ///
+    /// The service is cloned for each request, which carries the peer's address as a
+    /// [`ConnectInfo<SocketAddr>`](axum::extract::ConnectInfo) extension.
+    pub(crate) async fn serve<S, B>(self, service: S) -> anyhow::Result<()>
+    where
+        S: Service<Request<RequestBody>, Response = Response<B>> + Clone + Send + 'static,
+        S::Future: Send,
+        S::Error: Into<BoxError>,
+        B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
+    {
+        let mut signals = StopSignals::new().context("cannot watch for signals")?;
+        let stopping = CancellationToken::new();
+        let connections = TaskTracker::new();
+        tracing::info!(server = self.name, url = self.url(), "listening");
+
+        loop {
+            let (stream, peer) = tokio::select! {
+                accepted = accept(&self.listener) => accepted,
+                () = signals.next() => break,
+            };
+            let connection = Connection {
+                service: service.clone(),
+                peer,
+                read_timeout: self.timeouts.read,
+                // A token of its own, so that connections do not contend for one lock.
+                stopping: stopping.child_token(),
+            };
+            connections.spawn(connection.serve(stream, self.tls.clone()));
+        }
+
+        drop(self.listener);
+        tracing::info!(server = self.name, "stopping");
+        stopping.cancel();
+        connections.close();
+        tokio::select! {
+            () = connections.wait() => return Ok(()),
+            () = sleep(self.timeouts.shutdown) => {}
+            () = signals.next() => {}
+        }
+        let open = connections.len();
+        tracing::warn!(server = self.name, open, "cutting off unfinished requests");
+        Ok(())
+    }
+}
+
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = match address {
+        SocketAddr::V4(_) => TcpSocket::new_v4()?,
+        SocketAddr::V6(_) => TcpSocket::new_v6()?,
+    };
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// Waits out failures, such as having no file descriptor left, which pass as connections close.
+async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
+    loop {
+        match listener.accept().await {
+            // On `[::]` an IPv4 peer has a mapped address, which no IPv4 range would match.
+            Ok((stream, peer)) => return (stream, (peer.ip().to_canonical(), peer.port()).into()),
+            Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a connection");
+                sleep(ACCEPT_RETRY).await;
+            }
+        }
+    }
+}
+
+struct StopSignals {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl StopSignals {
+    fn new() -> io::Result<Self> {
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+        })
+    }
+
+    async fn next(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! The HTTP server under every command that listens.
+
+mod body;
+mod connection;
+mod flags;
+mod listener;
+mod tls;
+
+pub(crate) use body::RequestBody;
+pub(crate) use flags::{ServerFlags, listen_address};
+pub(crate) use listener::Server;

@@ -1,0 +1,66 @@
+//! What the commands print for people, in one set of styles.
+
+use std::fmt::{self, Display, Write as _};
+use std::io::{ErrorKind, Write as _};
+
+use anstyle::{AnsiColor, Style};
+use anyhow::Context;
+
+pub(crate) const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
+pub(crate) const WARN: Style = AnsiColor::Yellow.on_default().bold();
+pub(crate) const COMMAND: Style = AnsiColor::Cyan.on_default();
+pub(crate) const BOLD: Style = Style::new().bold();
+pub(crate) const DIM: Style = Style::new().dimmed();
+
+/// Writes to standard output, without styles unless it is a terminal.
+///
+/// A reader that has left, as `head` does, is not an error.
+pub(crate) fn print(text: impl Display) -> anyhow::Result<()> {
+    let mut stdout = anstream::stdout().lock();
+    let written = stdout.write_all(text.to_string().as_bytes());
+    match written.and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome.context("cannot write to standard output"),
+    }
+}
+
+/// [`print`], and a line break.
+pub(crate) fn println(text: impl Display) -> anyhow::Result<()> {
+    print(format_args!("{text}\n"))
+}
+
+/// Writes a line to standard error. If that fails there is nobody left to tell.
+pub(crate) fn eprintln(text: impl Display) {
+    let _ = writeln!(anstream::stderr(), "{text}");
+}
+
+/// Shows text from outside on one line, where it can neither move the cursor nor pass for ours.
+pub(crate) fn escaped(text: &str) -> impl Display {
+    fmt::from_fn(move |out| {
+        text.chars().try_for_each(|character| {
+            // Line and paragraph separators, and the marks that reorder text.
+            let rearranges = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+            if character.is_control() || rearranges {
+                character.escape_default().fmt(out)
+            } else {
+                out.write_char(character)
+            }
+        })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::escaped;
+
+    #[test]
+    fn escapes_only_what_a_terminal_would_act_on() {
+        let ordinary = r#"José 山田 प्रिया auth0|"o'neil" CORP\al"#;
+        assert_eq!(escaped(ordinary).to_string(), ordinary);
+        assert_eq!(
+            escaped("a\r\n\x1b[2J\u{202e}\u{2028}").to_string(),
+            r"a\r\n\u{1b}[2J\u{202e}\u{2028}"
+        );
+    }
+}
