@@ -1,1 +1,15 @@
-//! End-to-end tests over real sockets.
+//! What end-to-end tests, interop tests and benchmarks need to drive the `procura` binary.
+//!
+//! Everything here panics when it fails, with the output of the process concerned.
+
+mod command;
+mod folder;
+mod process;
+mod server;
+mod wait;
+
+pub use command::{Output, binary, procura, run, run_with_input};
+pub use folder::Folder;
+pub use process::Process;
+pub use server::{Server, free_port, http_client, serve};
+pub use wait::{PATIENCE, eventually};

@@ -1,0 +1,1 @@
+//! Servers and clients of the A2A SDKs.
