@@ -1,0 +1,165 @@
+//! Why a token or a key is unusable, with the evidence and never the secret.
+
+use std::fmt;
+
+use crate::{Algorithm, Timestamp, UnknownAlgorithm};
+
+/// Someone else's text, cut short, that displays in quotes with control characters escaped.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Excerpt(Box<str>);
+
+impl From<&str> for Excerpt {
+    fn from(text: &str) -> Self {
+        const MAX_BYTES: usize = 200;
+        let kept = &text[..text.floor_char_boundary(MAX_BYTES)];
+        let ellipsis = if kept.len() < text.len() { "…" } else { "" };
+        Self([kept, ellipsis].concat().into())
+    }
+}
+
+impl fmt::Display for Excerpt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", self.0)
+    }
+}
+
+/// Why a token is refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message documents its variant")]
+pub enum TokenError {
+    #[error("the token has {size} bytes, past the limit of {} KiB", limit / 1024)]
+    TooLarge { size: usize, limit: usize },
+    #[error("the token is not a JWT: {0}")]
+    Malformed(&'static str),
+    #[error("the token repeats the JSON member {0}")]
+    RepeatedMember(Excerpt),
+    #[error(transparent)]
+    UnsupportedAlgorithm(#[from] UnknownAlgorithm),
+    #[error("the token's header has `crit`, and no extension is supported")]
+    CriticalExtension,
+    #[error("the token's `typ` is {}, but must be {expected}", or_absent(found))]
+    WrongType {
+        found: Option<Excerpt>,
+        expected: &'static str,
+    },
+    #[error("there are no keys to verify with: {cause}")]
+    NoKeys { cause: String },
+    #[error(
+        "no key in the key set fits the token, whose `kid` is {}",
+        or_absent(key_id)
+    )]
+    UnknownKey { key_id: Option<Excerpt> },
+    #[error("the token is signed with {algorithm}, which the key {key_id} is not for")]
+    WrongAlgorithm {
+        key_id: Excerpt,
+        algorithm: Algorithm,
+    },
+    #[error("the signature is not by the key {key_id}")]
+    BadSignature { key_id: Excerpt },
+    #[error("the token has no `{0}` claim")]
+    MissingClaim(String),
+    #[error("the token's `{name}` claim must be {expected}")]
+    InvalidClaim {
+        name: String,
+        expected: &'static str,
+    },
+    #[error("the token's issuer {found} is not trusted{}", near_miss.as_ref().map_or_else(String::new, |issuer| format!(
+        "; {issuer} is, and `iss` must match it exactly"
+    )))]
+    WrongIssuer {
+        found: Excerpt,
+        /// The trusted issuer that was probably meant.
+        near_miss: Option<Excerpt>,
+    },
+    #[error("the token is for {found}, not for {expected}")]
+    WrongAudience { found: Excerpt, expected: Excerpt },
+    #[error("the token expired {} s ago", now.since(*expires_at).as_secs())]
+    Expired {
+        expires_at: Timestamp,
+        now: Timestamp,
+    },
+    #[error("the token is not valid for another {} s", not_before.since(*now).as_secs())]
+    NotYetValid {
+        not_before: Timestamp,
+        now: Timestamp,
+    },
+}
+
+fn or_absent(text: &Option<Excerpt>) -> String {
+    text.as_ref()
+        .map_or_else(|| "absent".to_owned(), Excerpt::to_string)
+}
+
+impl TokenError {
+    /// The error for a claim of the wrong shape. `expected` completes "must be …".
+    pub fn invalid_claim(name: &str, expected: &'static str) -> Self {
+        let name = name.to_owned();
+        Self::InvalidClaim { name, expected }
+    }
+
+    /// The error for an `iss` that is none of `trusted`. It names the only trusted issuer, or one
+    /// that differs by just a trailing slash, the scheme or letter case.
+    pub fn wrong_issuer<'a>(found: &str, trusted: impl IntoIterator<Item = &'a str>) -> Self {
+        fn essence(issuer: &str) -> &str {
+            let address = issuer.split_once("://").map_or(issuer, |(_, rest)| rest);
+            address.trim_end_matches('/')
+        }
+        let trusted: Vec<_> = trusted.into_iter().collect();
+        let near_miss = trusted.iter().find(|issuer| {
+            trusted.len() == 1 || essence(issuer).eq_ignore_ascii_case(essence(found))
+        });
+        Self::WrongIssuer {
+            found: found.into(),
+            near_miss: near_miss.map(|&issuer| issuer.into()),
+        }
+    }
+
+    /// Whether fresher keys could change the verdict: see
+    /// [`KeySource::refresh_for`](crate::KeySource::refresh_for).
+    pub fn needs_keys(&self) -> bool {
+        matches!(self, Self::NoKeys { .. } | Self::UnknownKey { .. })
+    }
+
+    /// Whether the fault is the key source's, not the token's.
+    pub fn is_unavailable(&self) -> bool {
+        matches!(self, Self::NoKeys { .. })
+    }
+
+    /// A stable name for the cause, fit for a metric label.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::TooLarge { .. } => "too_large",
+            Self::Malformed(_) | Self::RepeatedMember(_) | Self::CriticalExtension => "malformed",
+            Self::UnsupportedAlgorithm(_) | Self::WrongAlgorithm { .. } => "wrong_algorithm",
+            Self::WrongType { .. } => "wrong_type",
+            Self::NoKeys { .. } => "keys_unavailable",
+            Self::UnknownKey { .. } => "unknown_key",
+            Self::BadSignature { .. } => "bad_signature",
+            Self::MissingClaim(_) | Self::InvalidClaim { .. } => "invalid_claim",
+            Self::WrongIssuer { .. } => "wrong_issuer",
+            Self::WrongAudience { .. } => "wrong_audience",
+            Self::Expired { .. } => "expired",
+            Self::NotYetValid { .. } => "not_yet_valid",
+        }
+    }
+}
+
+/// Why a key cannot be read, made or used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message documents its variant")]
+pub enum KeyError {
+    #[error("the key is not for verifying signatures")]
+    NotForSignatures,
+    #[error("the key type {0} is not supported")]
+    UnsupportedType(Excerpt),
+    #[error("the RSA key has {0} bits, outside 2048 to 8192")]
+    RsaSize(usize),
+    #[error("the key is damaged: {0}")]
+    Damaged(&'static str),
+    #[error("{0} is not a signing algorithm: use ES256, EdDSA or RS256")]
+    CannotSignWith(Algorithm),
+    #[error("signing failed: {0}")]
+    Signing(String),
+}

@@ -1,0 +1,121 @@
+//! A JWK set, and the choice of key for a signature.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Algorithm, Excerpt, KeyError, PublicKey, TokenError};
+
+/// The largest key set that is read.
+pub const MAX_KEY_SET_BYTES: usize = 1024 * 1024;
+
+/// Bounds the work that one forged token can cause.
+const MAX_KEYS_TRIED: usize = 8;
+
+/// The public keys of one issuer.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct KeySet {
+    keys: Vec<PublicKey>,
+}
+
+/// Why a document is not a key set.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message documents its variant")]
+pub enum KeySetError {
+    #[error("the key set is past the limit of 1 MiB")]
+    TooLarge,
+    #[error("the key set is not UTF-8 JSON: see line {line}, column {column}")]
+    NotJson { line: usize, column: usize },
+    #[error("a key set must be a JSON object with one `keys` array")]
+    NoKeysArray,
+}
+
+impl KeySet {
+    /// A set of these keys.
+    pub fn new(keys: impl IntoIterator<Item = PublicKey>) -> Self {
+        let keys = keys.into_iter().collect();
+        Self { keys }
+    }
+
+    /// Reads a JWK set. A key that cannot verify signatures is logged and skipped.
+    pub fn from_json(json: &[u8]) -> Result<Self, KeySetError> {
+        #[derive(Deserialize)]
+        struct Document {
+            keys: Vec<Value>,
+        }
+        if json.len() > MAX_KEY_SET_BYTES {
+            return Err(KeySetError::TooLarge);
+        }
+        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+        // The parser's own message may quote the file, which may be a private key given by mistake.
+        let document: Document = serde_json::from_slice(json).map_err(|error| {
+            let (line, column) = (error.line(), error.column());
+            if error.is_data() {
+                KeySetError::NoKeysArray
+            } else {
+                KeySetError::NotJson { line, column }
+            }
+        })?;
+        Ok(Self::new(document.keys.iter().filter_map(usable_key)))
+    }
+
+    /// The set as a JWK set.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("strings always serialize")
+    }
+
+    /// The usable keys.
+    pub fn keys(&self) -> &[PublicKey] {
+        &self.keys
+    }
+
+    pub(crate) fn has_key(&self, key_id: &str) -> bool {
+        self.keys.iter().any(|key| key.key_id() == key_id)
+    }
+
+    /// Returns the key that signed `message`.
+    pub(crate) fn verify(
+        &self,
+        key_id: Option<&str>,
+        algorithm: Algorithm,
+        message: &[u8],
+        signature: &[u8],
+    ) -> Result<&PublicKey, TokenError> {
+        let named = key_id.filter(|key_id| self.has_key(key_id));
+        // A `kid` that no key has can still mean a key that was published without one.
+        let wanted = named.or(key_id.map(|_| ""));
+        let mut fitting = self
+            .keys
+            .iter()
+            .filter(|key| wanted.is_none_or(|wanted| key.key_id() == wanted))
+            .filter_map(|key| Some((key, key.for_algorithm(algorithm)?)))
+            .take(MAX_KEYS_TRIED)
+            .peekable();
+        let any_fits = fitting.peek().is_some();
+        let signer = fitting.find(|(_, parsed)| parsed.verify_sig(message, signature).is_ok());
+        if let Some((key, _)) = signer {
+            return Ok(key);
+        }
+        match named.map(Excerpt::from) {
+            Some(key_id) if any_fits => Err(TokenError::BadSignature { key_id }),
+            Some(key_id) => Err(TokenError::WrongAlgorithm { key_id, algorithm }),
+            None => Err(TokenError::UnknownKey {
+                key_id: key_id.map(Excerpt::from),
+            }),
+        }
+    }
+}
+
+fn usable_key(jwk: &Value) -> Option<PublicKey> {
+    PublicKey::from_jwk(jwk)
+        .inspect_err(|error| {
+            let kid = Excerpt::from(jwk["kid"].as_str().unwrap_or_default());
+            // Many providers publish an encryption key beside their signing keys.
+            if *error == KeyError::NotForSignatures {
+                tracing::debug!(%kid, %error, "skipped a key");
+            } else {
+                tracing::warn!(%kid, %error, "skipped a key");
+            }
+        })
+        .ok()
+}

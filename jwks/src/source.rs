@@ -1,0 +1,159 @@
+//! The keys that are trusted now, which change over time.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use arc_swap::ArcSwapOption;
+
+#[cfg(feature = "remote")]
+use crate::remote::{FetchError, HttpClient, KeyLocation, Refresher};
+use crate::{KeySet, TokenError};
+
+/// A handle on one issuer's current keys. Clones share them, and reading never waits.
+#[derive(Clone)]
+pub struct KeySource {
+    slot: Arc<Slot>,
+    #[cfg(feature = "remote")]
+    refresher: Option<Arc<Refresher>>,
+}
+
+/// One state of a source's keys. Cached verdicts hold it, to learn when it is replaced.
+pub(crate) struct Generation {
+    pub(crate) keys: KeySet,
+    pub(crate) issuer: Option<String>,
+    superseded: AtomicBool,
+}
+
+impl Generation {
+    pub(crate) fn is_current(&self) -> bool {
+        !self.superseded.load(Ordering::Acquire)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Slot(ArcSwapOption<Generation>);
+
+impl Slot {
+    pub(crate) fn set(&self, keys: KeySet, issuer: Option<String>) {
+        let current = self.0.load();
+        if (current.as_ref()).is_none_or(|now| now.keys != keys || now.issuer != issuer) {
+            self.swap(Some(Arc::new(Generation {
+                keys,
+                issuer,
+                superseded: AtomicBool::new(false),
+            })));
+        }
+    }
+
+    pub(crate) fn swap(&self, next: Option<Arc<Generation>>) {
+        if let Some(previous) = self.0.swap(next) {
+            previous.superseded.store(true, Ordering::Release);
+        }
+    }
+}
+
+impl KeySource {
+    /// Keys that change only through [`replace`](Self::replace).
+    pub fn fixed(keys: KeySet) -> Self {
+        let source = Self {
+            slot: Arc::default(),
+            #[cfg(feature = "remote")]
+            refresher: None,
+        };
+        source.replace(keys);
+        source
+    }
+
+    /// Puts `keys` in place of the current ones. If they differ, cached verdicts die.
+    pub fn replace(&self, keys: KeySet) {
+        self.slot.set(keys, None);
+    }
+
+    /// Whether there is a key set to verify with.
+    pub fn is_ready(&self) -> bool {
+        self.slot.0.load().is_some()
+    }
+
+    /// Waits for the keys that `token` may need, after an error that
+    /// [needs keys](TokenError::needs_keys). All who wait share one fetch, and fetches are at
+    /// least 2 s apart. A fixed source returns at once.
+    #[cfg_attr(not(feature = "remote"), allow(unused_variables))]
+    pub async fn refresh_for(&self, token: &str) {
+        #[cfg(feature = "remote")]
+        if let Some(refresher) = &self.refresher {
+            let token = crate::UnverifiedToken::parse(token).ok();
+            let key_id = token.and_then(|token| token.key_id().map(str::to_owned));
+            let has_key = || {
+                let current = self.slot.0.load();
+                (current.as_ref().zip(key_id.as_ref()))
+                    .is_some_and(|(now, key_id)| now.keys.has_key(key_id))
+            };
+            refresher.refresh_unless(has_key).await;
+        }
+    }
+
+    /// Where the keys come from, as a URL or a path. A fixed source has no location.
+    pub fn location(&self) -> Option<String> {
+        #[cfg(feature = "remote")]
+        if let Some(refresher) = &self.refresher {
+            return Some(refresher.location().to_string());
+        }
+        None
+    }
+
+    pub(crate) fn generation(&self) -> Result<Arc<Generation>, TokenError> {
+        self.slot.0.load_full().ok_or_else(|| TokenError::NoKeys {
+            cause: self
+                .last_error()
+                .unwrap_or_else(|| "they have not been fetched yet".to_owned()),
+        })
+    }
+
+    fn last_error(&self) -> Option<String> {
+        #[cfg(feature = "remote")]
+        if let Some(refresher) = &self.refresher {
+            return refresher.last_error().map(|error| error.to_string());
+        }
+        None
+    }
+}
+
+#[cfg(feature = "remote")]
+impl KeySource {
+    /// Keys that are fetched from `location` and refreshed in the background, at least every five
+    /// minutes. In an outage the last good set serves for 24 hours.
+    ///
+    /// Fetching starts now inside a Tokio runtime, and otherwise on first use. The error is for a
+    /// URL that `http` would never fetch.
+    pub fn remote(location: KeyLocation, http: HttpClient) -> Result<Self, FetchError> {
+        location.check()?;
+        let slot = Arc::<Slot>::default();
+        let refresher = Refresher::start(location, http, Arc::clone(&slot));
+        Ok(Self {
+            slot,
+            refresher: Some(Arc::new(refresher)),
+        })
+    }
+
+    /// Waits for the first fetch, and says why there are no keys if there are none.
+    pub async fn load(&self) -> Result<(), FetchError> {
+        let Some(refresher) = &self.refresher else {
+            return Ok(());
+        };
+        refresher.first_fetch().await;
+        match refresher.last_error() {
+            Some(error) if !self.is_ready() => Err(error),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl fmt::Debug for KeySource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KeySource")
+            .field("location", &self.location())
+            .field("ready", &self.is_ready())
+            .finish()
+    }
+}

@@ -1,0 +1,194 @@
+//! A compact JWS, before and after its signature is checked.
+
+use std::fmt;
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::json::parse_object;
+use crate::source::Generation;
+use crate::{Algorithm, Claims, KeySource, TokenError};
+
+/// The largest token that is read.
+pub const MAX_TOKEN_BYTES: usize = 32 * 1024;
+
+/// A well-formed token that nobody has vouched for yet.
+pub struct UnverifiedToken<'a> {
+    text: &'a str,
+    signed: &'a str,
+    algorithm: Algorithm,
+    key_id: Option<String>,
+    token_type: Option<String>,
+    claims: Claims,
+    signature: Vec<u8>,
+}
+
+/// `jwk`, `jku`, `x5c` and `x5u` are left out: a token never supplies its own key.
+#[derive(Deserialize)]
+struct Header {
+    alg: String,
+    kid: Option<String>,
+    typ: Option<String>,
+    #[serde(default, deserialize_with = "is_present")]
+    crit: bool,
+}
+
+fn is_present<'de, D: serde::Deserializer<'de>>(member: D) -> Result<bool, D::Error> {
+    IgnoredAny::deserialize(member).map(|_| true)
+}
+
+impl<'a> UnverifiedToken<'a> {
+    /// Reads a token of up to [`MAX_TOKEN_BYTES`].
+    pub fn parse(text: &'a str) -> Result<Self, TokenError> {
+        Self::parse_within(text, MAX_TOKEN_BYTES)
+    }
+
+    /// Reads a token of up to `limit` bytes.
+    pub fn parse_within(text: &'a str, limit: usize) -> Result<Self, TokenError> {
+        let size = text.len();
+        if size > limit {
+            return Err(TokenError::TooLarge { size, limit });
+        }
+        let [header, payload, signature] = split(text).ok_or(TokenError::Malformed(
+            "it must have three parts joined by dots",
+        ))?;
+        let signed = &text[..header.len() + 1 + payload.len()];
+        let header: Header = parse_object(
+            &decode(header)?,
+            "its header must be a JSON object with an `alg`, where that, `kid` and `typ` are strings",
+        )?;
+        if header.crit {
+            return Err(TokenError::CriticalExtension);
+        }
+        Ok(Self {
+            text,
+            signed,
+            algorithm: header.alg.parse()?,
+            key_id: header.kid,
+            token_type: header.typ,
+            claims: Claims(parse_object(
+                &decode(payload)?,
+                "its payload must be a JSON object",
+            )?),
+            signature: decode(signature)?,
+        })
+    }
+
+    /// Whether `text` is meant as a JWT, well-formed or not: three parts, of which the first
+    /// starts like a JSON object.
+    pub fn resembles(text: &str) -> bool {
+        (text.starts_with("ey") || text.starts_with("ew")) && split(text).is_some()
+    }
+
+    /// The header's `alg`.
+    pub fn algorithm(&self) -> Algorithm {
+        self.algorithm
+    }
+
+    /// The header's `kid`.
+    pub fn key_id(&self) -> Option<&str> {
+        self.key_id.as_deref()
+    }
+
+    /// The header's `typ`, as written.
+    pub fn token_type(&self) -> Option<&str> {
+        self.token_type.as_deref()
+    }
+
+    /// Whether `typ` names this media type. As RFC 7515 says, letter case and a leading
+    /// `application/` do not count.
+    pub fn has_type(&self, media_type: &str) -> bool {
+        self.token_type().is_some_and(|found| {
+            let (family, name) = found.split_once('/').unwrap_or(("application", found));
+            family.eq_ignore_ascii_case("application") && name.eq_ignore_ascii_case(media_type)
+        })
+    }
+
+    /// What the token says, which anyone could have written. Use it to choose keys, to refuse or
+    /// to explain, and never to grant.
+    pub fn unverified_claims(&self) -> &Claims {
+        &self.claims
+    }
+
+    /// Checks the signature against the keys that `keys` holds now.
+    pub fn verify(self, keys: &KeySource) -> Result<VerifiedToken<'a>, TokenError> {
+        let generation = keys.generation()?;
+        generation.keys.verify(
+            self.key_id(),
+            self.algorithm,
+            self.signed.as_bytes(),
+            &self.signature,
+        )?;
+        Ok(VerifiedToken {
+            token: self,
+            generation,
+        })
+    }
+}
+
+fn split(text: &str) -> Option<[&str; 3]> {
+    let mut parts = text.splitn(4, '.');
+    let three = [parts.next()?, parts.next()?, parts.next()?];
+    parts.next().is_none().then_some(three)
+}
+
+fn decode(part: &str) -> Result<Vec<u8>, TokenError> {
+    URL_SAFE_NO_PAD
+        .decode(part)
+        .map_err(|_| TokenError::Malformed("each part must be base64url with no padding"))
+}
+
+/// A token whose signature is good. Only [`UnverifiedToken::verify`] makes one.
+///
+/// Its claims are as the key's holder wrote them, and still have to be checked.
+pub struct VerifiedToken<'a> {
+    token: UnverifiedToken<'a>,
+    pub(crate) generation: Arc<Generation>,
+}
+
+impl<'a> VerifiedToken<'a> {
+    /// The signed claims.
+    pub fn claims(&self) -> &Claims {
+        &self.token.claims
+    }
+
+    /// The signed claims, to keep.
+    pub fn into_claims(self) -> Claims {
+        self.token.claims
+    }
+
+    /// Whether the signed `typ` names this media type.
+    pub fn has_type(&self, media_type: &str) -> bool {
+        self.token.has_type(media_type)
+    }
+
+    /// The issuer that the keys' own metadata named, where they were found by discovery.
+    pub fn key_issuer(&self) -> Option<&str> {
+        self.generation.issuer.as_deref()
+    }
+
+    /// The token itself, which is a secret.
+    pub fn expose_text(&self) -> &'a str {
+        self.token.text
+    }
+}
+
+impl fmt::Debug for UnverifiedToken<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("UnverifiedToken")
+            .field("algorithm", &self.algorithm)
+            .field("key_id", &self.key_id)
+            .finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for VerifiedToken<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("VerifiedToken")
+            .field("key_id", &self.token.key_id)
+            .finish_non_exhaustive()
+    }
+}
