@@ -1,1 +1,36 @@
-//! Read Omnia's resources from files or a cluster, as plain data.
+//! Omnia's AgentRuntime, Workspace, Secret and ToolPolicy resources, as plain data.
+//!
+//! A [`Snapshot`] is one immutable, indexed view of them, and [`Manifests`] is a handle that
+//! follows their changes. An object that cannot be read grants nothing, is listed among
+//! [`Snapshot::problems`], and never blocks the others.
+//!
+//! ```
+//! use procura_manifests::Snapshot;
+//!
+//! let snapshot = Snapshot::from_yaml(
+//!     "
+//! apiVersion: omnia.altairalabs.ai/v1alpha1
+//! kind: AgentRuntime
+//! metadata: {name: billing, namespace: prod}
+//! spec:
+//!   facades: [{type: a2a}]
+//! ",
+//! )?;
+//! let billing = snapshot.require_agent(&"prod/billing".parse()?)?;
+//! assert_eq!(billing.url(), Some("http://billing.prod.svc.cluster.local:8080"));
+//! assert_eq!(billing.service_account(), "billing-facade");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod files;
+mod live;
+mod problem;
+mod resource;
+mod snapshot;
+
+pub use files::LoadError;
+pub use live::{Feed, Manifests};
+pub use problem::{Problem, Severity};
+pub use resource::{AGENT_LABEL, CLIENT_KEY_KIND, CREDENTIAL_KIND_LABEL};
+pub use resource::{Resource, ToolPolicy};
+pub use snapshot::{Agent, AgentError, Client, NotReady, ServiceAccount, Sharing, Snapshot};

@@ -1,0 +1,143 @@
+//! A snapshot that follows its sources.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::{Arc, Weak};
+use std::{fmt, thread};
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+
+use crate::files::{self, Folder};
+use crate::{LoadError, Resource, Severity, Snapshot};
+
+/// The current [`Snapshot`] of one or more sources. Clones share it.
+#[derive(Clone, Default)]
+#[must_use = "sources are followed only while a handle is alive"]
+pub struct Manifests(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    current: ArcSwap<Snapshot>,
+    /// Held while publishing, so that listeners see snapshots in order.
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    sources: Vec<Vec<Resource>>,
+    listeners: Vec<Listener>,
+}
+
+type Listener = Box<dyn FnMut(&Arc<Snapshot>) + Send>;
+
+impl Manifests {
+    /// Reads a file or folder, and from then on applies its changes within two seconds.
+    ///
+    /// A bad file is an error now. Later it is logged, and keeps its last good state.
+    pub fn watch(path: impl AsRef<Path>) -> Result<Self, LoadError> {
+        let path = path.as_ref();
+        let (folder, listing) = Folder::open(path)?;
+        let manifests = Self::default();
+        let feed = manifests.feed();
+        feed.replace(folder.resources());
+        // A pipe can be read only once.
+        if path.is_dir() || path.is_file() {
+            thread::Builder::new()
+                .name("procura-manifests".to_owned())
+                .spawn(move || files::follow(folder, listing, &feed))
+                .map_err(|cause| LoadError::Io {
+                    path: path.to_owned(),
+                    cause,
+                })?;
+        }
+        Ok(manifests)
+    }
+
+    /// Resources that never change.
+    pub fn fixed(snapshot: Snapshot) -> Self {
+        let state = State {
+            sources: vec![snapshot.resources().to_vec()],
+            listeners: Vec::new(),
+        };
+        Self(Arc::new(Shared {
+            current: ArcSwap::from_pointee(snapshot),
+            state: Mutex::new(state),
+        }))
+    }
+
+    /// Adds a source of your own, such as a cluster, beside any others.
+    pub fn feed(&self) -> Feed {
+        let sources = &mut self.0.state.lock().sources;
+        sources.push(Vec::new());
+        Feed {
+            shared: Arc::downgrade(&self.0),
+            index: sources.len() - 1,
+        }
+    }
+
+    /// The resources as they are now. This takes no lock.
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.0.current.load_full()
+    }
+
+    /// Calls `listener` with the current snapshot, and then with each new one.
+    ///
+    /// It runs on the source's thread, and must not add listeners or feed this handle.
+    pub fn on_change(&self, mut listener: impl FnMut(&Arc<Snapshot>) + Send + 'static) {
+        let mut state = self.0.state.lock();
+        listener(&self.snapshot());
+        state.listeners.push(Box::new(listener));
+    }
+}
+
+impl fmt::Debug for Manifests {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Manifests").finish_non_exhaustive()
+    }
+}
+
+/// One source's way into a [`Manifests`].
+#[derive(Debug)]
+pub struct Feed {
+    shared: Weak<Shared>,
+    index: usize,
+}
+
+impl Feed {
+    /// Replaces all that this source supplies, and publishes the new snapshot.
+    ///
+    /// It indexes every resource and runs the listeners, so call it where blocking is allowed.
+    pub fn replace(&self, resources: Vec<Resource>) {
+        let Some(shared) = self.shared.upgrade() else {
+            return;
+        };
+        let mut state = shared.state.lock();
+        state.sources[self.index] = resources;
+        let snapshot = Arc::new(Snapshot::new(state.sources.concat()));
+        let previous = shared.current.swap(Arc::clone(&snapshot));
+        for listener in &mut state.listeners {
+            listener(&snapshot);
+        }
+        log_new_errors(&previous, &snapshot);
+    }
+
+    /// Whether any [`Manifests`] handle is left to feed.
+    pub fn is_open(&self) -> bool {
+        self.shared.strong_count() > 0
+    }
+}
+
+fn log_new_errors(previous: &Snapshot, current: &Snapshot) {
+    let known: HashSet<_> = previous
+        .problems()
+        .iter()
+        .map(|p| (&p.object, &p.message))
+        .collect();
+    for problem in current.problems() {
+        let (object, error, source) = (&problem.object, &problem.message, &problem.source);
+        if problem.severity == Severity::Error && !known.contains(&(object, error)) {
+            tracing::warn!(object, error, source, "a manifest has an error");
+        }
+    }
+}

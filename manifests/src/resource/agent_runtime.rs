@@ -1,0 +1,174 @@
+//! The fields of an AgentRuntime that Procura reads.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use procura_verify::AgentName;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::ExternalAuth;
+use super::fields::{self, Metadata, Named, PodSettings};
+
+const ASSERT_USERS: &str = "procura/assert-users";
+const MAX_TASK_DURATION: &str = "procura/max-task-duration";
+const DEFAULT_FACADE_PORT: u16 = 8080;
+const DEFAULT_A2A_PORT: u16 = 9999;
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct AgentRuntime {
+    /// Known even for an invalid agent, whose pods may still run under it.
+    pub(crate) service_account: String,
+    pub(crate) spec: Result<Arc<AgentSpec>, String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct AgentSpec {
+    pub(crate) name: AgentName,
+    pub(crate) uid: Option<String>,
+    pub(crate) url: Option<String>,
+    pub(crate) clients: Vec<ClientSpec>,
+    pub(crate) auth: Option<ExternalAuth>,
+    pub(crate) annotations: BTreeMap<String, String>,
+    pub(crate) asserts_users: Result<bool, String>,
+    pub(crate) max_task_duration: Result<Option<Duration>, String>,
+}
+
+#[derive(Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "camelCase", expecting = "a client with a `name`")]
+pub(crate) struct ClientSpec {
+    #[serde(deserialize_with = "fields::non_empty")]
+    pub(crate) name: String,
+    pub(crate) agent_runtime_ref: Option<AgentRef>,
+    #[serde(default)]
+    pub(crate) url: String,
+    #[serde(default, deserialize_with = "fields::flag")]
+    pub(crate) expose_as_tools: bool,
+    authentication: Option<Authentication>,
+    pub(crate) timeout: Option<String>,
+}
+
+#[derive(Debug, Deserialize, PartialEq)]
+#[serde(expecting = "a map with a `name`")]
+pub(crate) struct AgentRef {
+    pub(crate) name: String,
+    #[serde(default)]
+    pub(crate) namespace: String,
+}
+
+#[derive(Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "camelCase", expecting = "a map with a `secretRef`")]
+struct Authentication {
+    secret_ref: Option<Named>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "a map")]
+struct Spec {
+    facades: Vec<Facade>,
+    a2a_clients: Vec<ClientSpec>,
+    external_auth: Option<ExternalAuth>,
+    #[serde(rename = "podOverrides")]
+    _pod_overrides: Option<PodSettings>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a facade with a `type`")]
+struct Facade {
+    r#type: String,
+    #[serde(default, deserialize_with = "fields::port")]
+    port: Option<u16>,
+    #[serde(default)]
+    a2a: A2aSettings,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, expecting = "a map")]
+struct A2aSettings {
+    #[serde(deserialize_with = "fields::port")]
+    port: Option<u16>,
+    clients: Vec<ClientSpec>,
+}
+
+impl AgentRuntime {
+    pub(super) fn read(object: &Value, namespace: &str, name: &str) -> Self {
+        let service_account = fields::text(object, "/spec/podOverrides/serviceAccountName")
+            .map_or_else(|| format!("{name}-facade"), str::to_owned);
+        let spec = AgentSpec::read(object, namespace, name).map(Arc::new);
+        Self {
+            service_account,
+            spec,
+        }
+    }
+}
+
+impl AgentSpec {
+    fn read(object: &Value, namespace: &str, name: &str) -> Result<Self, String> {
+        let Metadata {
+            uid, annotations, ..
+        } = fields::parse(object, "metadata")?;
+        let agent =
+            AgentName::new(namespace, name).map_err(|error| format!("metadata: {error}"))?;
+        let spec: Spec = fields::parse(object, "spec")?;
+        let url = spec.a2a_port().map(|port| {
+            fields::text(object, "/status/a2a/endpoint").map_or_else(
+                || format!("http://{name}.{namespace}.svc.cluster.local:{port}"),
+                str::to_owned,
+            )
+        });
+
+        let mut clients: Vec<_> = spec
+            .facades
+            .into_iter()
+            .flat_map(|f| f.a2a.clients)
+            .collect();
+        if !clients.is_empty() && !spec.a2a_clients.is_empty() {
+            return Err(
+                "spec.a2aClients and spec.facades[].a2a.clients are mutually exclusive; \
+                        move every client to spec.a2aClients"
+                    .to_owned(),
+            );
+        }
+        clients.extend(spec.a2a_clients);
+
+        let asserts_users = annotations.get(ASSERT_USERS).map_or(Ok(true), |text| {
+            fields::parse_flag(text).ok_or_else(|| {
+                format!("{ASSERT_USERS}: {text:?} is not true or false, so it counts as false")
+            })
+        });
+        let max_task_duration = annotations
+            .get(MAX_TASK_DURATION)
+            .map(|text| fields::duration(text))
+            .transpose()
+            .map_err(|error| format!("{MAX_TASK_DURATION}: {error}, so it extends nothing"));
+        Ok(Self {
+            name: agent,
+            uid,
+            url,
+            clients,
+            auth: spec.external_auth,
+            annotations,
+            asserts_users,
+            max_task_duration,
+        })
+    }
+}
+
+impl Spec {
+    /// Beside a websocket facade, which has the main port, A2A listens on one of its own.
+    fn a2a_port(&self) -> Option<u16> {
+        let facade = |wanted| self.facades.iter().find(|facade| facade.r#type == wanted);
+        let a2a = facade("a2a")?;
+        Some(match facade("websocket") {
+            Some(_) => a2a.a2a.port.unwrap_or(DEFAULT_A2A_PORT),
+            None => a2a.port.unwrap_or(DEFAULT_FACADE_PORT),
+        })
+    }
+}
+
+impl ClientSpec {
+    pub(crate) fn secret(&self) -> Option<&str> {
+        Some(&self.authentication.as_ref()?.secret_ref.as_ref()?.name)
+    }
+}

@@ -1,0 +1,160 @@
+//! An AgentRuntime's `spec.externalAuth`.
+
+use std::collections::BTreeMap;
+
+use http::HeaderName;
+use procura_verify::{ClientKeys, EdgeTrust, Oidc};
+use serde::Deserialize;
+
+use super::fields::{self, Named};
+
+/// The credentials that an agent accepts, less what its Secrets hold.
+#[derive(Debug, Deserialize, PartialEq)]
+#[serde(try_from = "Spec")]
+pub(crate) struct ExternalAuth {
+    pub(crate) client_keys: Option<ClientKeys>,
+    pub(crate) shared_token: Option<SharedTokenSpec>,
+    pub(crate) oidc: Option<Oidc>,
+    pub(crate) edge_trust: Option<EdgeTrust>,
+}
+
+#[derive(Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "camelCase", expecting = "a map with a `secretRef`")]
+pub(crate) struct SharedTokenSpec {
+    pub(crate) secret_ref: Named,
+    #[serde(default, deserialize_with = "fields::flag")]
+    pub(crate) trust_end_user_header: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "a map")]
+struct Spec {
+    client_keys: Option<ClientKeysSpec>,
+    shared_token: Option<SharedTokenSpec>,
+    oidc: Option<OidcSpec>,
+    edge_trust: Option<EdgeTrustSpec>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(
+    default,
+    rename_all = "camelCase",
+    expecting = "a map, which may be `{}`"
+)]
+struct ClientKeysSpec {
+    default_role: String,
+    #[serde(deserialize_with = "fields::flag")]
+    trust_end_user_header: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(
+    rename_all = "camelCase",
+    expecting = "a map with `issuer` and `audience`"
+)]
+struct OidcSpec {
+    #[serde(deserialize_with = "fields::non_empty")]
+    issuer: String,
+    #[serde(deserialize_with = "fields::non_empty")]
+    audience: String,
+    #[serde(default)]
+    claim_mapping: Mapping,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(
+    default,
+    rename_all = "camelCase",
+    expecting = "a map, which may be `{}`"
+)]
+struct EdgeTrustSpec {
+    header_mapping: Mapping,
+    claims_from_headers: BTreeMap<String, String>,
+}
+
+/// The claims or headers that give an identity's fields.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", expecting = "a map")]
+struct Mapping {
+    subject: String,
+    end_user: String,
+    email: String,
+}
+
+impl ExternalAuth {
+    /// Whether it has a credential that a delegation may arrive on.
+    pub(crate) fn admits_agents(&self) -> bool {
+        self.client_keys.is_some() || self.shared_token.is_some()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        !self.admits_agents() && self.oidc.is_none() && self.edge_trust.is_none()
+    }
+}
+
+impl TryFrom<Spec> for ExternalAuth {
+    type Error = String;
+
+    fn try_from(spec: Spec) -> Result<Self, String> {
+        Ok(Self {
+            client_keys: spec.client_keys.map(ClientKeys::from),
+            shared_token: spec.shared_token,
+            oidc: spec.oidc.map(Oidc::from),
+            edge_trust: spec.edge_trust.map(EdgeTrust::try_from).transpose()?,
+        })
+    }
+}
+
+impl From<ClientKeysSpec> for ClientKeys {
+    fn from(spec: ClientKeysSpec) -> Self {
+        let mut keys = Self::default();
+        keys.trust_end_user_header = spec.trust_end_user_header;
+        if let Some(role) = if_set(spec.default_role) {
+            keys.default_role = role;
+        }
+        keys
+    }
+}
+
+impl From<OidcSpec> for Oidc {
+    fn from(spec: OidcSpec) -> Self {
+        let mut oidc = Self::new(spec.issuer, spec.audience);
+        oidc.subject_claim = if_set(spec.claim_mapping.subject);
+        oidc.end_user_claim = if_set(spec.claim_mapping.end_user);
+        oidc
+    }
+}
+
+impl TryFrom<EdgeTrustSpec> for EdgeTrust {
+    type Error = String;
+
+    fn try_from(spec: EdgeTrustSpec) -> Result<Self, String> {
+        let header = |name: String| {
+            HeaderName::try_from(&name)
+                .map_err(|_| format!("edgeTrust: {name:?} is not a header name"))
+        };
+        let mut edge = Self::default();
+        let Mapping {
+            subject,
+            end_user,
+            email,
+        } = spec.header_mapping;
+        for (field, name) in [
+            (&mut edge.subject, subject),
+            (&mut edge.end_user, end_user),
+            (&mut edge.email, email),
+        ] {
+            if let Some(name) = if_set(name) {
+                *field = header(name)?;
+            }
+        }
+        for (name, claim) in spec.claims_from_headers {
+            edge.claims_from_headers.push((header(name)?, claim));
+        }
+        Ok(edge)
+    }
+}
+
+fn if_set(text: String) -> Option<String> {
+    (!text.is_empty()).then_some(text)
+}

@@ -1,0 +1,92 @@
+//! Readers for the fields that several kinds share.
+//!
+//! Scalars from files are all text, while those from a cluster have JSON's types.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::de::{DeserializeOwned, Error};
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value};
+
+#[derive(Debug, Default, Deserialize, PartialEq)]
+#[serde(default, rename_all = "camelCase", expecting = "a map")]
+pub(crate) struct Metadata {
+    pub(crate) namespace: Option<String>,
+    pub(crate) uid: Option<String>,
+    pub(crate) annotations: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Deserialize, PartialEq)]
+#[serde(expecting = "a map with a `name`")]
+pub(crate) struct Named {
+    pub(crate) name: String,
+}
+
+#[derive(Debug, Deserialize, PartialEq)]
+#[serde(rename_all = "camelCase", expecting = "a map")]
+pub(crate) struct PodSettings {
+    service_account_name: Option<String>,
+}
+
+/// The text at a JSON pointer. Empty text means unset, as in Kubernetes.
+pub(super) fn text<'a>(object: &'a Value, pointer: &str) -> Option<&'a str> {
+    let mut keys = pointer.split('/').skip(1);
+    let value = keys.try_fold(object, |value, key| value.get(key))?;
+    value.as_str().filter(|text| !text.is_empty())
+}
+
+/// Reads a top-level member, or an empty map in its place. The error names the field's path, and
+/// may quote its value.
+pub(super) fn parse<T: DeserializeOwned>(object: &Value, member: &str) -> Result<T, String> {
+    let empty = Value::Object(Map::new());
+    serde_path_to_error::deserialize(object.get(member).unwrap_or(&empty)).map_err(|error| {
+        let path = format!("{member}.{}", error.path());
+        format!("{}: {}", path.trim_end_matches('.'), error.inner())
+    })
+}
+
+pub(super) fn flag<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
+    let text = scalar(deserializer)?;
+    parse_flag(&text).ok_or_else(|| Error::custom(format!("{text:?} is not true or false")))
+}
+
+/// A boolean in any spelling that `kubectl` accepts.
+pub(super) fn parse_flag(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "y" | "on" => Some(true),
+        "false" | "no" | "n" | "off" => Some(false),
+        _ => None,
+    }
+}
+
+pub(super) fn port<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u16>, D::Error> {
+    let text = scalar(deserializer)?;
+    match text.parse() {
+        Ok(port @ 1..) => Ok(Some(port)),
+        _ => Err(Error::custom(format!(
+            "{text:?} is not a port from 1 to 65535"
+        ))),
+    }
+}
+
+pub(super) fn non_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    Some(String::deserialize(deserializer)?)
+        .filter(|text| !text.is_empty())
+        .ok_or_else(|| Error::custom("must not be empty"))
+}
+
+pub(crate) fn duration(text: &str) -> Result<Duration, String> {
+    // Go, whose syntax this is, has no months: `2M` is a slip for `2m`.
+    humantime::parse_duration(text)
+        .ok()
+        .filter(|_| !text.contains('M'))
+        .ok_or_else(|| format!("{text:?} is not a duration such as 90s, 2m or 1m30s"))
+}
+
+fn scalar<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    Ok(match Value::deserialize(deserializer)? {
+        Value::String(text) => text,
+        other => other.to_string(),
+    })
+}

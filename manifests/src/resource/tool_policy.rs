@@ -1,0 +1,69 @@
+//! A ToolPolicy, left for `procura-policy` to compile.
+
+use serde_json::Value;
+
+use super::fields::{self, Metadata};
+use crate::{Problem, Severity};
+
+/// A ToolPolicy as it was written.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ToolPolicy {
+    /// The namespace in which it applies.
+    pub namespace: String,
+    /// Policies apply in order of name.
+    pub name: String,
+    /// Its `spec`, unchecked. Scalars that came from a file are all strings.
+    pub spec: Value,
+    /// A fault outside `spec`, such as a second policy of the same name, for which the policy
+    /// must deny what it selects.
+    pub defect: Option<String>,
+    /// Where it came from, such as `policies.yaml:12`.
+    pub source: String,
+}
+
+impl ToolPolicy {
+    /// A finding about this policy.
+    pub fn problem(&self, severity: Severity, message: String) -> Problem {
+        let object = format!("ToolPolicy {}/{}", self.namespace, self.name);
+        Problem {
+            severity,
+            object,
+            message,
+            source: self.source.clone(),
+        }
+    }
+
+    pub(super) fn read(object: &Value, namespace: &str, name: &str, source: &str) -> Self {
+        // Rules that slipped out of `spec` by one indent would otherwise be ignored.
+        let stray = object
+            .as_object()
+            .into_iter()
+            .flat_map(|map| map.keys())
+            .find(|key| {
+                !["apiVersion", "kind", "metadata", "spec", "status"].contains(&key.as_str())
+            });
+        let defect = fields::parse::<Metadata>(object, "metadata")
+            .err()
+            .or_else(|| {
+                name.is_empty()
+                    .then(|| "metadata.name is missing".to_owned())
+            })
+            .or_else(|| stray.map(|key| format!("unknown field `{key}` outside spec")));
+        Self {
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+            spec: object["spec"].clone(),
+            defect,
+            source: source.to_owned(),
+        }
+    }
+}
+
+/// Policies that say the same are equal, wherever they came from.
+impl PartialEq for ToolPolicy {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.namespace, &self.name, &self.spec, &self.defect)
+            == (&other.namespace, &other.name, &other.spec, &other.defect)
+    }
+}

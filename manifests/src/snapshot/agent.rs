@@ -1,0 +1,166 @@
+//! A valid agent, with its clients resolved.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::HeaderName;
+use procura_verify::{AgentName, ClientKey, EdgeTrust, Oidc};
+
+use super::Client;
+use crate::resource::{AgentSpec, Object, Resource};
+use crate::{Problem, Severity};
+
+/// A valid AgentRuntime.
+#[derive(Debug)]
+pub struct Agent {
+    pub(super) resource: Resource,
+    pub(super) spec: Arc<AgentSpec>,
+    service_account: String,
+    clients: Vec<Client>,
+    client_by_target: HashMap<AgentName, usize>,
+    key_secrets: Vec<Resource>,
+}
+
+/// Why a snapshot has no usable agent of some name.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum AgentError {
+    /// No AgentRuntime has the name.
+    #[error("the manifests have no AgentRuntime {0}")]
+    Unknown(AgentName),
+    /// Its manifest is refused.
+    #[error("AgentRuntime {agent} is invalid: {reason}")]
+    Invalid {
+        /// The agent.
+        agent: AgentName,
+        /// What is wrong with it.
+        reason: String,
+    },
+}
+
+impl Agent {
+    pub(super) fn new(
+        resource: Resource,
+        spec: Arc<AgentSpec>,
+        service_account: String,
+        clients: Vec<Client>,
+    ) -> Self {
+        let mut client_by_target = HashMap::new();
+        for (index, client) in clients.iter().enumerate() {
+            if let Some(target) = &client.target {
+                let chosen = client_by_target.entry(target.clone()).or_insert(index);
+                if client.endpoint.is_ok() {
+                    *chosen = index;
+                }
+            }
+        }
+        Self {
+            resource,
+            spec,
+            service_account,
+            clients,
+            client_by_target,
+            key_secrets: Vec::new(),
+        }
+    }
+
+    /// Its namespace and name.
+    pub fn name(&self) -> &AgentName {
+        &self.spec.name
+    }
+
+    /// The ServiceAccount that its pods run under, in its namespace.
+    pub fn service_account(&self) -> &str {
+        &self.service_account
+    }
+
+    /// Where it serves A2A, if it has an `a2a` facade.
+    pub fn url(&self) -> Option<&str> {
+        self.spec.url.as_deref()
+    }
+
+    /// Its clients in the manifest's order, ready or not.
+    pub fn clients(&self) -> &[Client] {
+        &self.clients
+    }
+
+    /// The client whose `agentRuntimeRef` names `target`: of several, the one that is ready.
+    pub fn client_for(&self, target: &AgentName) -> Option<&Client> {
+        self.clients.get(*self.client_by_target.get(target)?)
+    }
+
+    /// The identity provider whose users may call it directly.
+    pub fn oidc(&self) -> Option<&Oidc> {
+        self.spec.auth.as_ref()?.oidc.as_ref()
+    }
+
+    /// The headers from which its `edgeTrust` takes an identity.
+    pub fn edge_headers(&self) -> impl Iterator<Item = &HeaderName> {
+        self.spec
+            .auth
+            .iter()
+            .flat_map(|auth| &auth.edge_trust)
+            .flat_map(EdgeTrust::headers)
+    }
+
+    /// Whether it may name a user without proof, which `procura/assert-users: "false"` forbids.
+    pub fn asserts_users(&self) -> bool {
+        self.spec.asserts_users == Ok(true)
+    }
+
+    /// Its `procura/max-task-duration` annotation, if that is a duration.
+    pub fn max_task_duration(&self) -> Option<Duration> {
+        *self.spec.max_task_duration.as_ref().ok()?
+    }
+
+    /// One of its annotations.
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.spec.annotations.get(key).map(String::as_str)
+    }
+
+    pub(super) fn accepts_client_keys(&self) -> bool {
+        self.spec
+            .auth
+            .as_ref()
+            .is_some_and(|auth| auth.client_keys.is_some())
+    }
+
+    pub(super) fn add_key(&mut self, secret: Resource) {
+        if self.accepts_client_keys() {
+            self.key_secrets.push(secret);
+        }
+    }
+
+    pub(super) fn keys(&self) -> impl Iterator<Item = (&Object, &ClientKey)> {
+        self.key_secrets
+            .iter()
+            .filter_map(|secret| Some((&*secret.0, &secret.0.key()?.key)))
+    }
+
+    /// Two Secrets with one hash could give one bearer two identities, so neither counts.
+    pub(super) fn drop_ambiguous_keys(&mut self) -> Vec<Problem> {
+        let mut uses: HashMap<_, usize> = HashMap::with_capacity(self.key_secrets.len());
+        for (_, key) in self.keys() {
+            *uses.entry(key.hash).or_default() += 1;
+        }
+        let message = "another key of its agent has the same keyHash, so neither admits anybody";
+        self.key_secrets
+            .extract_if(.., |secret| {
+                secret.0.key().is_some_and(|key| uses[&key.key.hash] > 1)
+            })
+            .map(|secret| secret.0.problem(Severity::Error, message))
+            .collect()
+    }
+
+    /// The faults that leave the rest of the agent working.
+    pub(super) fn errors(&self) -> impl Iterator<Item = Problem> {
+        let clients = self.clients.iter().filter_map(|client| {
+            let why = client.endpoint.as_ref().err()?;
+            Some(format!("client {:?} is not ready: {why}", client.name))
+        });
+        clients
+            .chain(self.spec.asserts_users.clone().err())
+            .chain(self.spec.max_task_duration.clone().err())
+            .map(|message| self.resource.0.problem(Severity::Error, message))
+    }
+}

@@ -1,0 +1,180 @@
+//! Building a snapshot: each object in relation to the others.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use procura_verify::AgentName;
+
+use super::accounts::Accounts;
+use super::{Agent, NotReady, Snapshot, client};
+use crate::resource::{AgentRuntime, Body, Object};
+use crate::{Resource, Severity};
+
+/// The first of the objects that share a kind and a name.
+struct Definition<'a> {
+    resource: &'a Resource,
+    /// Whether a later one says something else, so that neither can be believed.
+    contradicted: bool,
+}
+
+impl Snapshot {
+    /// Indexes resources from any sources.
+    pub fn new(resources: Vec<Resource>) -> Self {
+        let objects: Vec<&Object> = resources.iter().map(|resource| &*resource.0).collect();
+        let mut snapshot = Self {
+            accounts: Accounts::new(&objects),
+            ..Self::default()
+        };
+        let definitions = snapshot.deduplicate(&resources);
+        snapshot.add_agents(&definitions);
+        for definition in &definitions {
+            snapshot.add_other(definition);
+        }
+        for agent in snapshot.agents.values_mut().flatten() {
+            snapshot.problems.extend(agent.drop_ambiguous_keys());
+        }
+        for policies in snapshot.policies.values_mut() {
+            policies.sort_by(|a, b| a.name.cmp(&b.name));
+        }
+        snapshot.problems.sort_unstable();
+        snapshot.resources = resources;
+        snapshot
+    }
+
+    fn deduplicate<'a>(&mut self, resources: &'a [Resource]) -> Vec<Definition<'a>> {
+        let mut definitions: Vec<Definition<'a>> = Vec::with_capacity(resources.len());
+        let mut positions = HashMap::with_capacity(resources.len());
+        for resource in resources {
+            let object = &resource.0;
+            let definition = Definition {
+                resource,
+                contradicted: false,
+            };
+            let first = match positions.entry((object.kind(), &object.namespace, &object.name)) {
+                Entry::Occupied(position) => &mut definitions[*position.get()],
+                Entry::Vacant(position) => {
+                    position.insert(definitions.len());
+                    definitions.push(definition);
+                    continue;
+                }
+            };
+            if first.resource.0.body == object.body {
+                continue;
+            }
+            let other = format!("it differs from the one at {}", first.resource.0.source);
+            // Each kind takes the reading that grants least.
+            let outcome = match &object.body {
+                Body::ToolPolicy(policy) => {
+                    let mut policy = policy.as_ref().clone();
+                    policy.defect = Some(other);
+                    self.policies
+                        .entry(object.namespace.clone())
+                        .or_default()
+                        .push(policy);
+                    continue;
+                }
+                Body::Workspace(_) => "both count",
+                _ => "neither counts",
+            };
+            first.contradicted = true;
+            self.error(object, format!("{other}, so {outcome}"));
+        }
+        definitions
+    }
+
+    fn add_agents(&mut self, definitions: &[Definition<'_>]) {
+        let mut specs = HashMap::new();
+        for Definition {
+            resource,
+            contradicted,
+        } in definitions
+        {
+            let object = &resource.0;
+            let Body::AgentRuntime(runtime) = &object.body else {
+                continue;
+            };
+            let AgentRuntime {
+                service_account,
+                spec,
+            } = &**runtime;
+            let spec = match spec {
+                _ if *contradicted => Err("it is defined twice, in different ways"),
+                Ok(spec) => Ok((*resource, spec, service_account)),
+                Err(reason) => {
+                    self.error(object, reason);
+                    Err(reason.as_str())
+                }
+            };
+            if let Ok(name) = AgentName::new(&object.namespace, &object.name) {
+                specs.insert(name, spec);
+            }
+        }
+
+        let url_of = |target: &AgentName| match specs.get(target) {
+            Some(Ok((_, spec, _))) => spec.url.as_deref().ok_or(NotReady::NoA2aFacade),
+            Some(Err(_)) => Err(NotReady::TargetInvalid(target.clone())),
+            None => Err(NotReady::TargetMissing(target.clone())),
+        };
+        for (name, spec) in &specs {
+            let agent = spec
+                .map_err(str::to_owned)
+                .map(|(resource, spec, account)| {
+                    let clients = client::resolve(spec, url_of);
+                    Agent::new(resource.clone(), spec.clone(), account.clone(), clients)
+                });
+            self.problems.extend(agent.iter().flat_map(Agent::errors));
+            self.agents.insert(name.clone(), agent);
+        }
+    }
+
+    fn add_other(&mut self, definition: &Definition<'_>) {
+        let object = &*definition.resource.0;
+        match &object.body {
+            Body::AgentRuntime(_) => {}
+            Body::Workspace(workspace) => {
+                if let Some(error) = &workspace.error {
+                    self.error(object, error);
+                }
+            }
+            Body::Secret(_) => {
+                let usable = (!definition.contradicted).then(|| definition.resource.clone());
+                if let Some(Err(error)) = usable.as_ref().map(|secret| self.add_key(secret)) {
+                    self.error(object, format!("{error}, so the key admits nobody"));
+                }
+                let secrets = self.secrets.entry(object.namespace.clone()).or_default();
+                secrets.insert(object.name.clone(), usable);
+            }
+            Body::ToolPolicy(policy) => {
+                let policies = self.policies.entry(object.namespace.clone()).or_default();
+                policies.push(policy.as_ref().clone());
+            }
+            Body::Misspelled => self.problems.push(object.problem(
+                Severity::Warning,
+                "it is ignored: AgentRuntime and ToolPolicy need that exact `kind`, with \
+                 `apiVersion: omnia.altairalabs.ai/v1alpha1`",
+            )),
+        }
+    }
+
+    /// Gives the Secret to its agent, if it is a client key.
+    fn add_key(&mut self, resource: &Resource) -> Result<(), String> {
+        let Some(key) = resource.0.secret().and_then(|secret| secret.key.as_ref()) else {
+            return Ok(());
+        };
+        let key = key.as_ref()?;
+        let name = AgentName::new(&resource.0.namespace, &key.agent).map_err(|e| e.to_string())?;
+        if let Some(Ok(agent)) = self.agents.get_mut(&name) {
+            if !key.may_belong_to(agent.spec.uid.as_deref()) {
+                return Err(format!(
+                    "its owner reference is not this AgentRuntime {name}"
+                ));
+            }
+            agent.add_key(resource.clone());
+        }
+        Ok(())
+    }
+
+    fn error(&mut self, object: &Object, message: impl Into<String>) {
+        self.problems.push(object.problem(Severity::Error, message));
+    }
+}

@@ -1,0 +1,135 @@
+//! All resources at one moment, indexed.
+
+mod accounts;
+mod agent;
+mod client;
+mod index;
+mod review;
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use procura_verify::{AgentName, Credentials, SharedToken};
+use secrecy::{ExposeSecret, SecretString};
+
+pub use accounts::{ServiceAccount, Sharing};
+pub use agent::{Agent, AgentError};
+pub use client::{Client, NotReady};
+
+use crate::files::{self, Folder, Format};
+use crate::resource::Secret;
+use crate::{LoadError, Problem, Resource, ToolPolicy};
+
+/// An immutable view of the resources. Building one takes time in line with their number, and
+/// each look-up takes constant time.
+#[derive(Debug, Default)]
+pub struct Snapshot {
+    resources: Vec<Resource>,
+    agents: HashMap<AgentName, Result<Agent, String>>,
+    accounts: accounts::Accounts,
+    /// By namespace and name. One that is defined in two ways is `None`.
+    secrets: HashMap<String, HashMap<String, Option<Resource>>>,
+    policies: HashMap<String, Vec<ToolPolicy>>,
+    problems: Vec<Problem>,
+}
+
+impl Snapshot {
+    /// Reads a file, or the `.yaml`, `.yml` and `.json` files in and under a folder.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, LoadError> {
+        let (folder, _) = Folder::open(path.as_ref())?;
+        Ok(Self::new(folder.resources()))
+    }
+
+    /// Reads the text of a YAML file.
+    pub fn from_yaml(text: &str) -> Result<Self, LoadError> {
+        files::parse(Path::new("<text>"), text.as_bytes(), Format::Yaml).map(Self::new)
+    }
+
+    /// The agent of this name, if there is one and it is valid.
+    pub fn agent(&self, name: &AgentName) -> Option<&Agent> {
+        self.agents.get(name)?.as_ref().ok()
+    }
+
+    /// The agent of this name, or why there is none to use.
+    pub fn require_agent(&self, name: &AgentName) -> Result<&Agent, AgentError> {
+        let found = self
+            .agents
+            .get(name)
+            .ok_or_else(|| AgentError::Unknown(name.clone()))?;
+        found.as_ref().map_err(|reason| AgentError::Invalid {
+            agent: name.clone(),
+            reason: reason.clone(),
+        })
+    }
+
+    /// The valid agents, in order of name.
+    pub fn agents(&self) -> impl Iterator<Item = &Agent> {
+        let mut agents: Vec<_> = self.agents.values().flatten().collect();
+        agents.sort_unstable_by_key(|agent| agent.name());
+        agents.into_iter()
+    }
+
+    /// Whom a ServiceAccount identifies. `None` means that no resource uses it.
+    pub fn service_account(&self, namespace: &str, name: &str) -> Option<&ServiceAccount> {
+        self.accounts.get(namespace, name)
+    }
+
+    /// What a valid agent accepts: its `spec.externalAuth`, with copies of its keys.
+    ///
+    /// For `None`, admit nobody: [`Credentials::closed`] does so.
+    pub fn credentials(&self, name: &AgentName) -> Option<Credentials> {
+        let agent = self.agent(name)?;
+        let Some(auth) = &agent.spec.auth else {
+            return Some(Credentials::new());
+        };
+        let mut credentials = Credentials::new();
+        credentials.client_keys = auth.client_keys.clone().map(|mut settings| {
+            settings.keys = agent.keys().map(|(_, key)| key.clone()).collect();
+            settings
+        });
+        credentials.shared_token = auth.shared_token.as_ref().map(|shared| {
+            let token = self.secret_token(name.namespace(), &shared.secret_ref.name);
+            SharedToken::new(token.map_or("", |token| token.expose_secret()))
+                .trust_end_user_header(shared.trust_end_user_header)
+        });
+        credentials.oidc.clone_from(&auth.oidc);
+        credentials.edge_trust.clone_from(&auth.edge_trust);
+        // An `externalAuth` whose kinds are all misspelled must not read as none at all.
+        Some(if credentials.is_empty() {
+            Credentials::closed()
+        } else {
+            credentials
+        })
+    }
+
+    /// A Secret's `token`, less white space around it. An empty one is `None`.
+    pub fn secret_token(&self, namespace: &str, name: &str) -> Option<&SecretString> {
+        Some(&self.secret(namespace, name)?.token.as_ref().ok()?.0)
+    }
+
+    /// A namespace's ToolPolicies, in order of name.
+    pub fn tool_policies(&self, namespace: &str) -> &[ToolPolicy] {
+        self.policies.get(namespace).map_or(&[], Vec::as_slice)
+    }
+
+    /// The ToolPolicies of every namespace, in order of namespace and name.
+    pub fn all_tool_policies(&self) -> impl Iterator<Item = &ToolPolicy> {
+        let mut namespaces: Vec<_> = self.policies.iter().collect();
+        namespaces.sort_unstable_by_key(|(namespace, _)| *namespace);
+        namespaces.into_iter().flat_map(|(_, policies)| policies)
+    }
+
+    /// The objects and clients that were refused or ignored. [`review`](Self::review) adds advice.
+    pub fn problems(&self) -> &[Problem] {
+        &self.problems
+    }
+
+    /// What the snapshot was built from.
+    pub fn resources(&self) -> &[Resource] {
+        &self.resources
+    }
+
+    fn secret(&self, namespace: &str, name: &str) -> Option<&Secret> {
+        self.secrets.get(namespace)?.get(name)?.as_ref()?.0.secret()
+    }
+}

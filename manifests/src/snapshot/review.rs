@@ -1,0 +1,149 @@
+//! Advice on manifests that load, but are weaker or do less than their author may think.
+
+use std::collections::BTreeMap;
+
+use procura_verify::{AgentName, CallerBinding, Timestamp};
+
+use super::{Agent, ServiceAccount, Snapshot};
+use crate::Severity::{Error, Warning};
+use crate::{Problem, Severity};
+
+impl Snapshot {
+    /// The [`problems`](Self::problems) and all advice, errors first. Keys expire as of `now`.
+    pub fn review(&self, now: Timestamp) -> Vec<Problem> {
+        let mut found = self.problems.clone();
+        for agent in self.agents() {
+            let advice = self.review_agent(agent).into_iter();
+            found.extend(advice.map(|(severity, text)| agent.resource.0.problem(severity, text)));
+            found.extend(review_keys(agent, now));
+        }
+        found.extend(self.shared_audiences());
+        found.extend(self.unused_keys());
+        found.sort_unstable();
+        found
+    }
+
+    fn review_agent(&self, agent: &Agent) -> Vec<(Severity, String)> {
+        let namespace = agent.name().namespace();
+        let mut advice = Vec::new();
+        let account = agent.service_account();
+        if let Some(ServiceAccount::Shared(why)) = self.service_account(namespace, account) {
+            let text = format!(
+                "its ServiceAccount {account} is shared ({why}), so the mint refuses its calls"
+            );
+            advice.push((Warning, text));
+        }
+
+        let auth = agent.spec.auth.as_ref();
+        if agent.url().is_some() && auth.is_none_or(|auth| auth.is_empty()) {
+            let text = "spec.externalAuth enables no credential, so it admits nobody";
+            advice.push((Warning, text.to_owned()));
+        }
+        if let Some(shared) = auth.and_then(|auth| auth.shared_token.as_ref()) {
+            advice.extend(self.review_token(namespace, "sharedToken", &shared.secret_ref.name));
+        }
+
+        for client in agent
+            .clients()
+            .iter()
+            .filter(|client| client.endpoint.is_ok())
+        {
+            let user = format!("client {:?}", client.name);
+            if let Some(secret) = &client.secret {
+                advice.extend(self.review_token(namespace, &user, secret));
+            }
+            let target = client.target.as_ref().and_then(|target| self.agent(target));
+            if let Some(target) = target.filter(|_| client.expose_as_tools) {
+                let accepts = target.spec.auth.as_ref();
+                if client.secret.is_none() {
+                    let text = "has no authentication.secretRef, and a delegation needs a key";
+                    advice.push((Warning, format!("{user} {text}")));
+                } else if !accepts.is_some_and(|auth| auth.admits_agents()) {
+                    let text =
+                        "has neither clientKeys nor a sharedToken, so it refuses delegations";
+                    advice.push((Warning, format!("{user}: {} {text}", target.name())));
+                }
+            }
+        }
+        advice
+    }
+
+    /// A missing Secret is no error, since Secrets are often kept apart from other manifests.
+    fn review_token(&self, namespace: &str, user: &str, name: &str) -> Option<(Severity, String)> {
+        match self.secret(namespace, name).map(|secret| &secret.token) {
+            Some(Ok(_)) => None,
+            Some(Err(fault)) => {
+                Some((Error, format!("{user}: the token of Secret {name} {fault}")))
+            }
+            None => Some((
+                Warning,
+                format!("{user}: Secret {name} is not in the manifests"),
+            )),
+        }
+    }
+
+    fn shared_audiences(&self) -> Vec<Problem> {
+        let mut groups: BTreeMap<_, Vec<&Agent>> = BTreeMap::new();
+        for agent in self.agents() {
+            if let Some(oidc) = agent.oidc() {
+                groups
+                    .entry((&oidc.issuer, &oidc.audience))
+                    .or_default()
+                    .push(agent);
+            }
+        }
+        let shared = groups.into_iter().filter(|(_, agents)| agents.len() > 1);
+        shared
+            .map(|((issuer, audience), agents)| {
+                let others: Vec<_> = agents[1..]
+                    .iter()
+                    .map(|agent| agent.name().as_str())
+                    .collect();
+                let text = format!(
+                    "it shares the OIDC audience {audience:?} of {issuer} with {}, so each can \
+                     replay a user's token at the others",
+                    others.join(", ")
+                );
+                agents[0].resource.0.problem(Warning, text)
+            })
+            .collect()
+    }
+
+    fn unused_keys(&self) -> impl Iterator<Item = Problem> {
+        self.resources.iter().filter_map(|resource| {
+            let object = &resource.0;
+            let name = AgentName::new(&object.namespace, &object.key()?.agent).ok()?;
+            let why = match self.agents.get(&name) {
+                None => "is not in the manifests",
+                Some(Ok(agent)) if !agent.accepts_client_keys() => {
+                    "does not set spec.externalAuth.clientKeys"
+                }
+                Some(_) => return None,
+            };
+            Some(object.problem(
+                Warning,
+                format!("the key is unused: AgentRuntime {name} {why}"),
+            ))
+        })
+    }
+}
+
+fn review_keys(agent: &Agent, now: Timestamp) -> impl Iterator<Item = Problem> {
+    agent.keys().filter_map(move |(object, key)| {
+        let (severity, text) = match key.binding() {
+            _ if key.expires_at.is_some_and(|expiry| expiry <= now) => {
+                (Warning, "the key has expired")
+            }
+            CallerBinding::Agent(_) => return None,
+            CallerBinding::Unbound => (
+                Warning,
+                "the key has no a2a_caller scope, so it carries any agent's delegations",
+            ),
+            CallerBinding::Nobody => (
+                Error,
+                "its a2a_caller scope is not NAMESPACE/NAME, so it carries nobody's delegations",
+            ),
+        };
+        Some(object.problem(severity, text))
+    })
+}
