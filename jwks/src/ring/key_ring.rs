@@ -1,0 +1,209 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::RingError;
+use crate::{Algorithm, KeySet, PublicKey, Signer, SigningKey, Timestamp};
+
+/// How long past a token's expiry its key stays published: verifiers allow 30 s of clock skew.
+const EXPIRY_MARGIN: Duration = Duration::from_secs(30);
+/// How long a running server may go on signing with a key after another process retires it.
+const FOLLOW_MARGIN: Duration = Duration::from_secs(5);
+
+/// What a server asks of its keys.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct RotationPolicy {
+    /// The algorithm to sign with.
+    pub algorithm: Algorithm,
+    /// The longest life of anything that the server signs.
+    pub token_life: Duration,
+    /// How long one key signs.
+    pub period: Duration,
+}
+
+impl RotationPolicy {
+    /// How long one key signs unless [`period`](Self::period) is changed.
+    pub const DEFAULT_PERIOD: Duration = Duration::from_hours(24);
+
+    /// A policy that rotates every 24 hours.
+    pub fn new(algorithm: Algorithm, token_life: Duration) -> Self {
+        Self {
+            algorithm,
+            token_life,
+            period: Self::DEFAULT_PERIOD,
+        }
+    }
+}
+
+/// The part that a published key plays.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeyRole {
+    /// It signs.
+    Active {
+        /// When it began to.
+        since: Timestamp,
+    },
+    /// The next rotation makes it active. Verifiers have it by then.
+    Next,
+    /// It signs no more, and its private half is gone.
+    Retired {
+        /// When its last token has expired and it is dropped.
+        until: Timestamp,
+    },
+}
+
+/// The signing keys of one issuer, at one moment. Its methods do no I/O.
+#[derive(Clone, Debug, PartialEq)]
+pub struct KeyRing {
+    pub(super) active: PrivateKey,
+    pub(super) active_since: Timestamp,
+    /// The longest life that any server may have given a token signed with `active`. It is
+    /// stored, because the server that retires the key may run with a shorter one.
+    pub(super) token_life: Duration,
+    pub(super) next: PrivateKey,
+    pub(super) retired: Vec<RetiredKey>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct PrivateKey(pub(super) Arc<SigningKey>);
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct RetiredKey {
+    pub(super) key: PublicKey,
+    pub(super) until: Timestamp,
+}
+
+impl KeyRing {
+    /// Every published key: the active one, the next one, then the retired ones, newest first.
+    pub fn keys(&self) -> impl Iterator<Item = (&PublicKey, KeyRole)> {
+        let since = self.active_since;
+        let retired = self.retired.iter().rev();
+        [
+            (self.active.public(), KeyRole::Active { since }),
+            (self.next.public(), KeyRole::Next),
+        ]
+        .into_iter()
+        .chain(retired.map(|old| (&old.key, KeyRole::Retired { until: old.until })))
+    }
+
+    /// Promotes the next key. The old one stays published until its last token has expired.
+    pub fn rotate(&mut self, now: Timestamp) -> Result<(), RingError> {
+        let retired = RetiredKey {
+            key: self.active.public().clone(),
+            until: now + FOLLOW_MARGIN + self.token_life + EXPIRY_MARGIN,
+        };
+        self.promote_next(now)?;
+        self.drop_expired(now);
+        self.retired.push(retired);
+        Ok(())
+    }
+
+    /// Withdraws a key at once, which ends every token that it signed. An active or next key is
+    /// replaced.
+    pub fn revoke(&mut self, key_id: &str, now: Timestamp) -> Result<(), RingError> {
+        let role = self.keys().find(|(key, _)| key.key_id() == key_id);
+        match role.map(|(_, role)| role) {
+            Some(KeyRole::Active { .. }) => self.promote_next(now)?,
+            Some(KeyRole::Next) => self.next = PrivateKey::generate(self.next.algorithm())?,
+            Some(KeyRole::Retired { .. }) => self.retired.retain(|old| old.key.key_id() != key_id),
+            None => return Err(RingError::UnknownKey(key_id.to_owned())),
+        }
+        Ok(())
+    }
+
+    pub(super) fn generate(policy: &RotationPolicy, now: Timestamp) -> Result<Self, RingError> {
+        Ok(Self {
+            active: PrivateKey::generate(policy.algorithm)?,
+            active_since: now,
+            token_life: policy.token_life,
+            next: PrivateKey::generate(policy.algorithm)?,
+            retired: Vec::new(),
+        })
+    }
+
+    pub(super) fn key_set(&self) -> KeySet {
+        KeySet::new(self.keys().map(|(key, _)| key.clone()))
+    }
+
+    /// Only a starting server does this. Otherwise two replicas that disagree during a rolling
+    /// update would undo each other's change every second.
+    pub(super) fn switch_algorithm(
+        &mut self,
+        policy: &RotationPolicy,
+        now: Timestamp,
+    ) -> Result<(), RingError> {
+        if self.next.algorithm() != policy.algorithm {
+            self.next = PrivateKey::generate(policy.algorithm)?;
+        }
+        if self.active.algorithm() != policy.algorithm {
+            self.rotate_for(policy, now)?;
+        }
+        Ok(())
+    }
+
+    /// Makes the ring fit for a server with `policy` to sign with at `now`.
+    pub(super) fn maintain(
+        &mut self,
+        policy: &RotationPolicy,
+        now: Timestamp,
+    ) -> Result<(), RingError> {
+        self.token_life = self.token_life.max(policy.token_life);
+        if now >= self.active_since + policy.period {
+            self.rotate_for(policy, now)?;
+        }
+        self.drop_expired(now);
+        Ok(())
+    }
+
+    /// When [`maintain`](Self::maintain) next has work to do.
+    pub(super) fn maintenance_due(&self, policy: &RotationPolicy) -> Timestamp {
+        let expiries = self.retired.iter().map(|old| old.until);
+        expiries.fold(self.active_since + policy.period, Ord::min)
+    }
+
+    /// Records that a server signed with `key_id` until `now`. That is later than its retirement
+    /// allowed for if the server could not reach the store in between.
+    pub(super) fn record_use(&mut self, key_id: &str, policy: &RotationPolicy, now: Timestamp) {
+        let mut retired = self.retired.iter_mut();
+        if let Some(old) = retired.find(|old| old.key.key_id() == key_id) {
+            old.until = old.until.max(now + policy.token_life + EXPIRY_MARGIN);
+        }
+    }
+
+    fn rotate_for(&mut self, policy: &RotationPolicy, now: Timestamp) -> Result<(), RingError> {
+        self.rotate(now)?;
+        self.token_life = policy.token_life;
+        Ok(())
+    }
+
+    fn promote_next(&mut self, now: Timestamp) -> Result<(), RingError> {
+        let fresh = PrivateKey::generate(self.next.algorithm())?;
+        self.active = std::mem::replace(&mut self.next, fresh);
+        self.active_since = now;
+        Ok(())
+    }
+
+    fn drop_expired(&mut self, now: Timestamp) {
+        self.retired.retain(|old| now < old.until);
+    }
+}
+
+impl PrivateKey {
+    fn generate(algorithm: Algorithm) -> Result<Self, RingError> {
+        Ok(Self(Arc::new(SigningKey::generate(algorithm)?)))
+    }
+
+    pub(super) fn public(&self) -> &PublicKey {
+        self.0.public_key()
+    }
+
+    pub(super) fn algorithm(&self) -> Algorithm {
+        self.public().algorithm()
+    }
+}
+
+impl PartialEq for PrivateKey {
+    fn eq(&self, other: &Self) -> bool {
+        self.public() == other.public()
+    }
+}
