@@ -1,1 +1,51 @@
 //! The A2A wire formats in each dialect, agent cards and SSE, with no I/O.
+//!
+//! In front of an agent, [`Routes`] turns an HTTP request into a [`Call`], and refuses any request
+//! that two servers could read differently. The call then rebuilds the request for the agent and
+//! reads each [`Reply`].
+//!
+//! ```
+//! use procura_a2a::{Method, Routes};
+//!
+//! let (mut head, body) = http::Request::post("/a2a")
+//!     .body(r#"{"jsonrpc":"2.0","id":1,"method":"tasks/list","params":{"contextId":"mine"}}"#)?
+//!     .into_parts();
+//!
+//! let routes = Routes::default();
+//! let route = routes.resolve(&head.method, head.uri.path()).ok_or("unknown route")?;
+//! let call = routes.inspect(route, &head, body.into())?;
+//! assert_eq!((call.method(), call.context_id()), (Method::ListTasks, Some("mine")));
+//!
+//! let body = call.forward(&mut head, Some("the agent's"));
+//! assert!(body.ends_with(br#"{"contextId":"the agent's"}}"#));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! On the calling side, a [`Card`] offers an [`Interface`], which builds each [`Request`], and
+//! [`Update`] reads what comes back.
+
+mod call;
+mod card;
+mod error;
+mod json;
+mod protocol;
+mod reply;
+mod request;
+mod routes;
+mod sse;
+mod update;
+
+pub use call::{
+    Call, InvalidRequest, ListQuery, MAX_ID_LENGTH, MAX_TASK_IDS, Refusal, Task, TaskPage,
+};
+pub use card::{
+    CARD_PATHS, Card, ClientCredentials, Interface, InvalidCard, SecurityScheme, Skill,
+};
+pub use error::{AgentError, InvalidReply};
+pub use json::MAX_DEPTH;
+pub use protocol::{Binding, Dialect, Method, TaskState};
+pub use reply::Reply;
+pub use request::{Message, Request};
+pub use routes::{Route, Routes};
+pub use sse::{EventTooLarge, SseDecoder, SseEvent, SseFrame, is_event_stream};
+pub use update::{Artifact, Update, UpdateKind};

@@ -1,0 +1,132 @@
+//! An inbound request that has passed inspection.
+
+mod body;
+mod forward;
+mod inspect;
+mod listing;
+mod options;
+mod refusal;
+
+use std::fmt;
+
+use bytes::Bytes;
+
+pub use body::{MAX_ID_LENGTH, MAX_TASK_IDS};
+pub use listing::{ListQuery, Task, TaskPage};
+pub(crate) use refusal::Code;
+pub use refusal::{InvalidRequest, Refusal};
+
+use crate::json::{self, Span};
+use crate::routes::Route;
+use crate::{Binding, Card, Dialect, InvalidReply, Method, Reply, reply};
+
+/// An A2A request that every known server reads the same way. Only [`Routes::inspect`] makes one.
+///
+/// [`Routes::inspect`]: crate::Routes::inspect
+#[derive(Clone)]
+pub struct Call {
+    route: Route,
+    /// The rebuilt path, which is the only one that the agent sees.
+    path: String,
+    method: Method,
+    dialect: Dialect,
+    body: Bytes,
+    /// The JSON-RPC `id`, as JSON.
+    request_id: Option<Span>,
+    tenant: Option<String>,
+    context_id: Option<String>,
+    /// Where the body has `context_id`. `None` if the query has it.
+    context_span: Option<Span>,
+    task_id: Option<String>,
+    other_task_ids: Vec<String>,
+    skill_id: Option<String>,
+    texts: Vec<Span>,
+    /// The query parameters that pass, or the same options from JSON-RPC's `params`.
+    options: options::Options,
+}
+
+impl Call {
+    /// The operation.
+    pub fn method(&self) -> Method {
+        self.method
+    }
+
+    /// The dialect, going by the method's name.
+    pub fn dialect(&self) -> Dialect {
+        self.dialect
+    }
+
+    /// The binding that the call arrived on.
+    pub fn binding(&self) -> Binding {
+        self.route.binding()
+    }
+
+    /// The conversation that a send continues, or that a list is limited to.
+    pub fn context_id(&self) -> Option<&str> {
+        self.context_id.as_deref()
+    }
+
+    /// The task that the call acts on. Present for every method but sends, lists and the card.
+    pub fn task_id(&self) -> Option<&str> {
+        self.task_id.as_deref()
+    }
+
+    /// Every other task that the request names, once each.
+    pub fn other_task_ids(&self) -> &[String] {
+        &self.other_task_ids
+    }
+
+    /// A send's `message.metadata.skillId`.
+    pub fn skill_id(&self) -> Option<&str> {
+        self.skill_id.as_deref()
+    }
+
+    /// Decodes the text parts of a send, and joins them with newlines.
+    pub fn text(&self) -> String {
+        let texts = self
+            .texts
+            .iter()
+            .map(|span| json::lossy_string(&self.body[span.clone()]));
+        texts
+            .reduce(|joined, text| joined + "\n" + &text)
+            .unwrap_or_default()
+    }
+
+    /// Reads the agent's reply to this call, or the data of one of its events.
+    pub fn read_reply(&self, body: Bytes) -> Result<Reply, InvalidReply> {
+        Reply::read(self.binding(), self.method, body)
+    }
+
+    /// Replaces the card in a reply to [`Method::GetExtendedAgentCard`]. An error reply is kept.
+    pub fn rewrite_card_reply(
+        &self,
+        body: Bytes,
+        rewrite: impl FnOnce(&Card) -> Bytes,
+    ) -> Result<Bytes, InvalidReply> {
+        let span = match reply::result_span(self.binding(), &body) {
+            Err(InvalidReply::Agent(_)) => return Ok(body),
+            other => other?,
+        };
+        let card = Card::parse(&body[span.clone()]).map_err(InvalidReply::malformed)?;
+        Ok(json::splice(&body, [&span], &rewrite(&card)))
+    }
+
+    fn request_id(&self) -> &[u8] {
+        self.request_id
+            .clone()
+            .map_or(b"null", |span| &self.body[span])
+    }
+}
+
+/// Leaves out the body, which may hold a push config's credentials.
+impl fmt::Debug for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Call")
+            .field("method", &self.method)
+            .field("dialect", &self.dialect)
+            .field("path", &self.path)
+            .field("context_id", &self.context_id)
+            .field("task_id", &self.task_id)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,201 @@
+//! Errors, in the form that the caller's binding expects.
+
+use bytes::Bytes;
+use http::header::CONTENT_TYPE;
+use http::{Response, StatusCode};
+use serde_json::{Value, json};
+
+use super::Call;
+use crate::error::{CONTEXT_EXPIRED, TASK_NOT_FOUND};
+use crate::protocol::{EVENT_STREAM, JSON};
+use crate::{Binding, SseEvent, json};
+
+/// JSON-RPC's error codes, and A2A's.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Code {
+    Parse = -32700,
+    InvalidRequest = -32600,
+    MethodNotFound = -32601,
+    InvalidParams = -32602,
+    Internal = -32603,
+    TaskNotFound = -32001,
+}
+
+/// Why a call that was understood goes no further.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal<'a> {
+    /// The caller may not continue this conversation, and should start another.
+    ContextExpired,
+    /// The task is unknown, or not the caller's.
+    TaskNotFound,
+    /// A parameter is wrong, such as a page token.
+    InvalidParams(&'a str),
+    /// A failure outside the protocol, which keeps its HTTP status on JSON-RPC too.
+    Failed(StatusCode, &'a str),
+}
+
+/// A request that is not one unambiguous A2A call.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{reason}")]
+pub struct InvalidRequest {
+    binding: Binding,
+    request_id: Option<Bytes>,
+    code: Code,
+    reason: String,
+}
+
+impl InvalidRequest {
+    pub(super) fn new(
+        binding: Binding,
+        request_id: Option<Bytes>,
+        code: Code,
+        reason: String,
+    ) -> Self {
+        Self {
+            binding,
+            request_id,
+            code,
+            reason,
+        }
+    }
+
+    /// A 400 that names the cause.
+    pub fn response(&self) -> Response<Bytes> {
+        let error = WireError {
+            status: StatusCode::BAD_REQUEST,
+            code: self.code,
+            message: &self.reason,
+            reason: None,
+        };
+        let request_id = self.request_id.as_deref().unwrap_or(b"null");
+        json_response(error.status, error.encode(self.binding, request_id))
+    }
+}
+
+impl Call {
+    /// The whole answer to a refused call.
+    pub fn refuse(&self, refusal: Refusal<'_>) -> Response<Bytes> {
+        let error = WireError::from(refusal);
+        let in_protocol =
+            self.binding() == Binding::JsonRpc && !matches!(refusal, Refusal::Failed(..));
+        if in_protocol && self.method.is_streaming() {
+            // The 0.3 client reads nothing but events from a streaming call.
+            let mut response = Response::new(self.refusal_event(refusal).encode());
+            response.headers_mut().insert(CONTENT_TYPE, EVENT_STREAM);
+            return response;
+        }
+        let status = if in_protocol {
+            StatusCode::OK
+        } else {
+            error.status
+        };
+        json_response(status, error.encode(self.binding(), self.request_id()))
+    }
+
+    /// The last event of a stream that has begun and may not go on.
+    pub fn refusal_event(&self, refusal: Refusal<'_>) -> SseEvent {
+        let mut event =
+            SseEvent::new(WireError::from(refusal).encode(self.binding(), self.request_id()));
+        if self.binding() == Binding::Rest {
+            event.name = Some(Bytes::from_static(b"error"));
+        }
+        event
+    }
+}
+
+struct WireError<'a> {
+    status: StatusCode,
+    code: Code,
+    message: &'a str,
+    reason: Option<&'static str>,
+}
+
+impl<'a> From<Refusal<'a>> for WireError<'a> {
+    fn from(refusal: Refusal<'a>) -> Self {
+        let (status, code, message, reason) = match refusal {
+            Refusal::ContextExpired => (
+                StatusCode::BAD_REQUEST,
+                Code::InvalidParams,
+                "context expired",
+                Some(CONTEXT_EXPIRED),
+            ),
+            Refusal::TaskNotFound => (
+                StatusCode::NOT_FOUND,
+                Code::TaskNotFound,
+                "Task not found",
+                Some(TASK_NOT_FOUND),
+            ),
+            Refusal::InvalidParams(message) => (
+                StatusCode::BAD_REQUEST,
+                Code::InvalidParams,
+                message,
+                Some("INVALID_PARAMS"),
+            ),
+            Refusal::Failed(status, message) => (status, Code::Internal, message, None),
+        };
+        Self {
+            status,
+            code,
+            message,
+            reason,
+        }
+    }
+}
+
+impl WireError<'_> {
+    fn encode(&self, binding: Binding, request_id: &[u8]) -> Bytes {
+        let error_info = |reason| json!({"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": reason, "domain": "a2a-protocol.org"});
+        let details: Vec<Value> = self.reason.map(error_info).into_iter().collect();
+        match binding {
+            Binding::JsonRpc => {
+                let mut error = json!({"code": self.code as i32, "message": self.message});
+                if !details.is_empty() {
+                    error["data"] = details.into();
+                }
+                envelope(request_id, "error", &json::to_bytes(&error))
+            }
+            Binding::Rest => json::to_bytes(&json!({"error": {
+                "code": self.status.as_u16(),
+                "status": rpc_status(self.status),
+                "message": self.message,
+                "details": details,
+            }})),
+        }
+    }
+}
+
+/// The name in `google.rpc.Code`.
+fn rpc_status(status: StatusCode) -> &'static str {
+    match status.as_u16() {
+        400 => "INVALID_ARGUMENT",
+        401 => "UNAUTHENTICATED",
+        403 => "PERMISSION_DENIED",
+        404 => "NOT_FOUND",
+        413 | 429 => "RESOURCE_EXHAUSTED",
+        502 | 503 => "UNAVAILABLE",
+        504 => "DEADLINE_EXCEEDED",
+        _ => "INTERNAL",
+    }
+}
+
+/// A JSON-RPC response with one member, `result` or `error`.
+pub(super) fn envelope(request_id: &[u8], member: &str, value: &[u8]) -> Bytes {
+    [
+        br#"{"jsonrpc":"2.0","id":"#,
+        request_id,
+        b",\"",
+        member.as_bytes(),
+        b"\":",
+        value,
+        b"}",
+    ]
+    .concat()
+    .into()
+}
+
+pub(super) fn json_response(status: StatusCode, body: Bytes) -> Response<Bytes> {
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, JSON);
+    response
+}

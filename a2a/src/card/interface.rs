@@ -1,0 +1,122 @@
+//! Where and how a card says that its agent can be called.
+
+use serde_json::Value;
+use url::Url;
+
+use super::{items, member, text};
+use crate::{Binding, Dialect};
+
+/// The origin of an interface whose card gives only a path. It never resolves.
+const NO_ORIGIN: &str = "http://agent.invalid";
+
+/// One way to call an agent.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Interface {
+    /// The JSON-RPC endpoint, or the prefix of the REST routes.
+    pub url: Url,
+    /// The binding.
+    pub binding: Binding,
+    /// The dialect.
+    pub dialect: Dialect,
+    /// The tenant that each request must name.
+    pub tenant: Option<String>,
+}
+
+impl Interface {
+    /// `POST /a2a` under `base`, where the hybrid listens when its card names no interface.
+    pub fn hybrid(base: &Url) -> Self {
+        Self {
+            url: under(base, "/a2a"),
+            binding: Binding::JsonRpc,
+            dialect: Dialect::Hybrid,
+            tenant: None,
+        }
+    }
+
+    /// The interface's path, under `base` and whatever path that has.
+    pub fn moved_to(&self, base: &Url) -> Url {
+        under(base, self.url.path())
+    }
+
+    /// An entry of 1.0's `supportedInterfaces`.
+    pub(super) fn supported(entry: &Value, card: &Value) -> Option<Self> {
+        let version = [entry, card]
+            .into_iter()
+            .map(|object| text(member(object, "protocolVersion", "protocol_version")))
+            .find(|version| !version.is_empty());
+        let dialect = match version.map(|version| version.trim_start_matches('v').split('.').next())
+        {
+            None | Some(Some("1")) => Dialect::V1,
+            Some(Some("0")) => Dialect::V0_3,
+            Some(_) => return None,
+        };
+        let mut interface = Self::new(
+            &entry["url"],
+            member(entry, "protocolBinding", "protocol_binding"),
+            dialect,
+        )?;
+        interface.tenant = entry["tenant"]
+            .as_str()
+            .filter(|tenant| !tenant.is_empty())
+            .map(str::to_owned);
+        Some(interface)
+    }
+
+    /// The `url` of a 0.3 card.
+    pub(super) fn main(card: &Value) -> Option<Self> {
+        Self::new(
+            &card["url"],
+            member(card, "preferredTransport", "preferred_transport"),
+            Dialect::V0_3,
+        )
+    }
+
+    /// An entry of 0.3's `additionalInterfaces`.
+    pub(super) fn additional(entry: &Value) -> Option<Self> {
+        Self::new(&entry["url"], &entry["transport"], Dialect::V0_3)
+    }
+
+    fn new(url: &Value, binding: &Value, dialect: Dialect) -> Option<Self> {
+        let binding = match text(binding).to_ascii_uppercase().replace('-', "").as_str() {
+            "HTTP+JSON" | "REST" => Binding::Rest,
+            name if name.is_empty() || name.contains("JSONRPC") => Binding::JsonRpc,
+            _ => return None,
+        };
+        let url = match text(url) {
+            path if path.starts_with('/') => Url::parse(&format!("{NO_ORIGIN}{path}")),
+            url => Url::parse(url),
+        };
+        let url = url
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"))?;
+        Some(Self {
+            url,
+            binding,
+            dialect,
+            tenant: None,
+        })
+    }
+}
+
+pub(super) fn read_all(card: &Value) -> Vec<Interface> {
+    let supported = items(member(card, "supportedInterfaces", "supported_interfaces"));
+    let additional = items(member(
+        card,
+        "additionalInterfaces",
+        "additional_interfaces",
+    ));
+    (supported
+        .iter()
+        .filter_map(|entry| Interface::supported(entry, card)))
+    .chain(Interface::main(card))
+    .chain(additional.iter().filter_map(Interface::additional))
+    .collect()
+}
+
+fn under(base: &Url, path: &str) -> Url {
+    let mut url = base.clone();
+    url.set_path(&format!("{}{path}", base.path().trim_end_matches('/')));
+    url.set_query(None);
+    url.set_fragment(None);
+    url
+}

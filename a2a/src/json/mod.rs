@@ -1,0 +1,10 @@
+//! Reading a few values out of a JSON text, and replacing them, without copying the rest.
+
+mod depth;
+mod text;
+mod walk;
+
+pub use depth::MAX_DEPTH;
+pub(crate) use depth::is_too_deep;
+pub(crate) use text::{Span, lossy_string, optional_string, span_of, splice, to_bytes};
+pub(crate) use walk::{Field, Reading, Shape, walk};

@@ -1,0 +1,271 @@
+//! Which HTTP requests are A2A calls.
+
+use std::sync::Arc;
+
+use http::uri::PathAndQuery;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
+use crate::{Binding, Card, Dialect, Interface, Method};
+
+const DEFAULT_RPC_PATHS: [&str; 2] = ["/", "/a2a"];
+const PUSH_CONFIGS: &str = "pushNotificationConfigs";
+const ALL_BUT_UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
+
+/// The paths and tenants on which an agent speaks A2A. `/` and `/a2a` always count as JSON-RPC.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Routes {
+    rpc_paths: Vec<Arc<str>>,
+    rest_prefixes: Vec<Arc<str>>,
+    tenants: Vec<String>,
+}
+
+/// An A2A endpoint that a request's method and path name, for [`Routes::inspect`].
+#[derive(Clone, Debug)]
+pub struct Route(pub(crate) Endpoint);
+
+#[derive(Clone, Debug)]
+pub(crate) enum Endpoint {
+    /// The path as the agent spells it; `None` where only the caller has.
+    JsonRpc(Option<Arc<str>>),
+    Rest(RestPath),
+}
+
+/// A REST path, decoded.
+#[derive(Clone, Debug)]
+pub(crate) struct RestPath {
+    pub(crate) prefix: Arc<str>,
+    pub(crate) tenant: Option<String>,
+    pub(crate) method: Method,
+    pub(crate) task_id: Option<String>,
+    pub(crate) config_id: Option<String>,
+}
+
+impl Route {
+    /// The binding that the endpoint speaks.
+    pub fn binding(&self) -> Binding {
+        match self.0 {
+            Endpoint::JsonRpc(_) => Binding::JsonRpc,
+            Endpoint::Rest(_) => Binding::Rest,
+        }
+    }
+}
+
+impl Routes {
+    /// Serves JSON-RPC at `path`, with or without a trailing slash. The agent gets the spelling
+    /// that was added first.
+    pub fn add_rpc_path(&mut self, path: &str) {
+        add(&mut self.rpc_paths, absolute(path).into());
+    }
+
+    /// Serves the REST routes of 1.0 under `prefix`.
+    pub fn add_rest_prefix(&mut self, prefix: &str) {
+        add(
+            &mut self.rest_prefixes,
+            absolute(prefix).trim_end_matches('/').into(),
+        );
+    }
+
+    /// Admits requests that name `tenant`.
+    pub fn add_tenant(&mut self, tenant: &str) {
+        add(&mut self.tenants, tenant.to_owned());
+    }
+
+    /// Adds the paths of a card's interfaces. A card cannot admit a tenant.
+    pub fn learn(&mut self, card: &Card) {
+        for interface in card.interfaces() {
+            match (interface.binding, interface.dialect) {
+                (Binding::JsonRpc, _) => self.add_rpc_path(interface.url.path()),
+                (Binding::Rest, Dialect::V1) => self.add_rest_prefix(interface.url.path()),
+                (Binding::Rest, _) => {}
+            }
+        }
+    }
+
+    /// Whether calls to `interface` pass.
+    pub fn serves(&self, interface: &Interface) -> bool {
+        let path = interface.url.path();
+        let has_path = match interface.binding {
+            Binding::JsonRpc => self.rpc_endpoint(path).is_some(),
+            Binding::Rest => {
+                interface.dialect == Dialect::V1
+                    && self
+                        .rest_prefixes
+                        .iter()
+                        .any(|prefix| **prefix == *path.trim_end_matches('/'))
+            }
+        };
+        has_path
+            && interface
+                .tenant
+                .as_deref()
+                .is_none_or(|tenant| self.admits(tenant))
+    }
+
+    /// The endpoint that a request names, if it is one that passes.
+    pub fn resolve(&self, verb: &http::Method, path: &str) -> Option<Route> {
+        let rpc = (verb == http::Method::POST).then(|| self.rpc_endpoint(path));
+        let rest = || {
+            self.rest_prefixes.iter().find_map(|prefix| {
+                let below = path.strip_prefix(&**prefix)?.strip_prefix('/')?;
+                let below = below.strip_suffix('/').unwrap_or(below);
+                RestPath::parse(prefix, None, verb, below).or_else(|| {
+                    let (tenant, below) = below.split_once('/')?;
+                    let tenant = decode(tenant).filter(|tenant| self.admits(tenant))?;
+                    RestPath::parse(prefix, Some(tenant), verb, below)
+                })
+            })
+        };
+        rpc.flatten()
+            .or_else(|| rest().map(Endpoint::Rest))
+            .map(Route)
+    }
+
+    /// Whether some server could take `path` for one of these routes, under any method, tenant,
+    /// alias or spelling. Such a path must never reach the agent uninspected.
+    pub fn reserves(&self, path: &str) -> bool {
+        let path = loose_segments(path);
+        let known_rpc = self.rpc_paths.iter().map(|path| &**path);
+        let is_rest_root = |segment: &String| {
+            let root = segment.split(':').next();
+            matches!(root, Some("message" | "tasks" | "extendedagentcard"))
+        };
+        known_rpc
+            .chain(DEFAULT_RPC_PATHS)
+            .any(|rpc| loose_segments(rpc) == path)
+            || self.rest_prefixes.iter().any(|prefix| {
+                // A tenant and the `v1` of 0.3 may both come first.
+                path.strip_prefix(loose_segments(prefix).as_slice())
+                    .is_some_and(|below| match below {
+                        [_, version, root, ..] if version == "v1" && is_rest_root(root) => true,
+                        _ => below.iter().take(2).any(is_rest_root),
+                    })
+            })
+    }
+
+    pub(crate) fn admits(&self, tenant: &str) -> bool {
+        self.tenants.iter().any(|admitted| admitted == tenant)
+    }
+
+    fn rpc_endpoint(&self, path: &str) -> Option<Endpoint> {
+        fn unslashed(path: &str) -> &str {
+            path.strip_suffix('/').unwrap_or(path)
+        }
+        let matches = |known: &str| unslashed(known) == unslashed(path);
+        let known = self.rpc_paths.iter().find(|known| matches(known));
+        (known.is_some() || DEFAULT_RPC_PATHS.into_iter().any(matches))
+            .then(|| Endpoint::JsonRpc(known.cloned()))
+    }
+}
+
+impl RestPath {
+    fn parse(
+        prefix: &Arc<str>,
+        tenant: Option<String>,
+        verb: &http::Method,
+        path: &str,
+    ) -> Option<Self> {
+        let segments: Vec<&str> = path.splitn(5, '/').collect();
+        let (method, task_id, config_id) = match (verb.as_str(), segments.as_slice()) {
+            ("POST", ["message:send"]) => (Method::SendMessage, None, None),
+            ("POST", ["message:stream"]) => (Method::SendStreamingMessage, None, None),
+            ("GET", ["extendedAgentCard"]) => (Method::GetExtendedAgentCard, None, None),
+            ("GET", ["tasks"]) => (Method::ListTasks, None, None),
+            (verb, ["tasks", task]) => match (verb, task.rsplit_once(':')) {
+                ("POST", Some((task, "cancel"))) => (Method::CancelTask, Some(task), None),
+                ("GET" | "POST", Some((task, "subscribe"))) => {
+                    (Method::SubscribeToTask, Some(task), None)
+                }
+                ("GET", _) => (Method::GetTask, Some(*task), None),
+                _ => return None,
+            },
+            ("POST", ["tasks", task, PUSH_CONFIGS]) => {
+                (Method::CreatePushConfig, Some(*task), None)
+            }
+            ("GET", ["tasks", task, PUSH_CONFIGS]) => (Method::ListPushConfigs, Some(*task), None),
+            ("GET", ["tasks", task, PUSH_CONFIGS, config]) => {
+                (Method::GetPushConfig, Some(*task), Some(*config))
+            }
+            ("DELETE", ["tasks", task, PUSH_CONFIGS, config]) => {
+                (Method::DeletePushConfig, Some(*task), Some(*config))
+            }
+            _ => return None,
+        };
+        let decode_if_any = |id: Option<&str>| id.map_or(Some(None), |id| decode(id).map(Some));
+        Some(Self {
+            prefix: prefix.clone(),
+            tenant,
+            method,
+            task_id: decode_if_any(task_id)?,
+            config_id: decode_if_any(config_id)?,
+        })
+    }
+
+    /// The one spelling of this path.
+    pub(crate) fn encode(&self) -> String {
+        let segment = |text: &Option<String>| match text {
+            Some(text) => format!("/{}", utf8_percent_encode(text, ALL_BUT_UNRESERVED)),
+            None => String::new(),
+        };
+        let base = format!("{}{}", self.prefix, segment(&self.tenant));
+        let (task, config) = (segment(&self.task_id), segment(&self.config_id));
+        match self.method {
+            Method::SendMessage => format!("{base}/message:send"),
+            Method::SendStreamingMessage => format!("{base}/message:stream"),
+            Method::GetExtendedAgentCard => format!("{base}/extendedAgentCard"),
+            Method::GetTask | Method::ListTasks => format!("{base}/tasks{task}"),
+            Method::CancelTask => format!("{base}/tasks{task}:cancel"),
+            Method::SubscribeToTask => format!("{base}/tasks{task}:subscribe"),
+            Method::CreatePushConfig
+            | Method::GetPushConfig
+            | Method::ListPushConfigs
+            | Method::DeletePushConfig => {
+                format!("{base}/tasks{task}/{PUSH_CONFIGS}{config}")
+            }
+        }
+    }
+}
+
+/// Decodes one segment, unless a server that decodes before it routes would see another path.
+fn decode(segment: &str) -> Option<String> {
+    let text = percent_decode_str(segment).decode_utf8().ok()?;
+    let is_plain = !matches!(&*text, "" | "." | "..")
+        && text.len() <= crate::MAX_ID_LENGTH
+        && !text.contains(|letter: char| matches!(letter, '/' | '\\') || letter.is_control())
+        && !text.ends_with(":cancel")
+        && !text.ends_with(":subscribe");
+    is_plain.then(|| text.into_owned())
+}
+
+/// A path as the most forgiving router sees it: decoded, in lower case, without `;` parameters,
+/// empty segments or dots.
+fn loose_segments(path: &str) -> Vec<String> {
+    let path = percent_decode_str(path).decode_utf8_lossy().to_lowercase();
+    let mut segments = Vec::new();
+    for segment in path.split(['/', '\\']) {
+        match segment.split(';').next().unwrap_or_default().trim() {
+            "" | "." => {}
+            ".." => drop(segments.pop()),
+            name => segments.push(name.to_owned()),
+        }
+    }
+    segments
+}
+
+/// Spells a configured path as it appears in a request.
+fn absolute(path: &str) -> String {
+    let path = format!("/{}", path.strip_prefix('/').unwrap_or(path));
+    match PathAndQuery::try_from(path.as_str()) {
+        Ok(valid) if path.is_ascii() => valid.path().to_owned(),
+        _ => utf8_percent_encode(&path, &const { ALL_BUT_UNRESERVED.remove(b'/') }).to_string(),
+    }
+}
+
+fn add<T: PartialEq>(list: &mut Vec<T>, item: T) {
+    if !list.contains(&item) {
+        list.push(item);
+    }
+}

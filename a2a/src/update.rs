@@ -1,0 +1,230 @@
+//! What a reply or an event tells its caller, in any dialect.
+
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::{Binding, InvalidReply, TaskState, reply};
+
+/// What an [`Update`] is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UpdateKind {
+    /// A whole task, with all of its artifacts so far.
+    Task,
+    /// A message, which is the whole answer unless a task is under way.
+    Message,
+    /// A task's new state.
+    Status,
+    /// One artifact, or more of one.
+    Artifact,
+}
+
+/// An output of a task.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Artifact {
+    /// Unique within its task. Empty if the agent gave none.
+    pub id: String,
+    /// Its text parts, end to end. With no text, its data as JSON and the URLs of its files.
+    pub text: String,
+}
+
+/// The result of a send or a get, or one event of a stream.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Update {
+    /// What it is about.
+    pub kind: UpdateKind,
+    /// The conversation.
+    pub context_id: Option<String>,
+    /// The task.
+    pub task_id: Option<String>,
+    /// Present for a task and a status.
+    pub state: Option<TaskState>,
+    /// The text of the message, or of the status's message, with a line for each part.
+    pub message: Option<String>,
+    /// A task's artifacts, or the one of an artifact event.
+    pub artifacts: Vec<Artifact>,
+    /// Whether the artifact continues the one with the same id, and does not replace it.
+    pub append: bool,
+    /// The text that ends a task's history, if the agent wrote it.
+    pub last_agent_message: Option<String>,
+}
+
+impl Update {
+    /// Reads the body of a reply, or the data of an event.
+    pub fn read(binding: Binding, body: &[u8]) -> Result<Self, InvalidReply> {
+        let result = &body[reply::result_span(binding, body)?];
+        let mut bare: Payload<'_> =
+            serde_json::from_slice(result).map_err(InvalidReply::malformed)?;
+        let wrapped = [
+            (UpdateKind::Task, bare.task.take()),
+            (UpdateKind::Message, bare.message.take()),
+            (UpdateKind::Status, bare.status_update.take()),
+            (UpdateKind::Artifact, bare.artifact_update.take()),
+        ];
+        if let Some((kind, payload)) = wrapped
+            .into_iter()
+            .find_map(|(kind, payload)| Some((kind, payload?)))
+        {
+            return payload.into_update(kind);
+        }
+        // The hybrid has no `kind`, so the fields decide for 0.3 as well.
+        let kind = match bare {
+            Payload {
+                artifact: Some(_), ..
+            } => UpdateKind::Artifact,
+            Payload { parts: Some(_), .. } => UpdateKind::Message,
+            Payload {
+                status: Some(_),
+                id: Some(_),
+                ..
+            } => UpdateKind::Task,
+            Payload {
+                status: Some(_), ..
+            } => UpdateKind::Status,
+            _ => {
+                return Err(InvalidReply::malformed(
+                    "its result is not a task, a message or an update",
+                ));
+            }
+        };
+        bare.into_update(kind)
+    }
+}
+
+/// The fields of a task, a message and both events, and of the wrapper around them.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "a task, a message or an update")]
+struct Payload<'a> {
+    #[serde(borrow)]
+    task: Option<Box<Payload<'a>>>,
+    message: Option<Box<Payload<'a>>>,
+    #[serde(alias = "status_update")]
+    status_update: Option<Box<Payload<'a>>>,
+    #[serde(alias = "artifact_update")]
+    artifact_update: Option<Box<Payload<'a>>>,
+    id: Option<String>,
+    #[serde(alias = "task_id")]
+    task_id: Option<String>,
+    #[serde(alias = "context_id")]
+    context_id: Option<String>,
+    status: Option<Status<'a>>,
+    parts: Option<Vec<Part<'a>>>,
+    artifact: Option<Content<'a>>,
+    artifacts: Option<Vec<Content<'a>>>,
+    append: Option<bool>,
+    history: Option<Vec<&'a RawValue>>,
+}
+
+impl Payload<'_> {
+    fn into_update(self, kind: UpdateKind) -> Result<Update, InvalidReply> {
+        let present = |id: Option<String>| id.filter(|id| !id.is_empty());
+        let task_id = present(if kind == UpdateKind::Task {
+            self.id
+        } else {
+            self.task_id
+        });
+        let (state, parts) = match (kind, self.status) {
+            (UpdateKind::Task, _) if task_id.is_none() => {
+                return Err(InvalidReply::malformed("its task has no `id`"));
+            }
+            (UpdateKind::Message | UpdateKind::Artifact, _) => (None, self.parts),
+            (_, None) => return Err(InvalidReply::malformed("its task has no `status`")),
+            (_, Some(Status { state, message })) => (
+                Some(state.map_or(TaskState::Unknown, |state| state.0)),
+                message.and_then(|message| message.parts),
+            ),
+        };
+        let artifacts = self
+            .artifact
+            .into_iter()
+            .chain(self.artifacts.into_iter().flatten());
+        let last_message = self.history.and_then(|mut history| history.pop());
+        Ok(Update {
+            kind,
+            context_id: present(self.context_id),
+            task_id,
+            state,
+            message: parts.map(|parts| text_of(parts, "\n")),
+            artifacts: artifacts
+                .map(|artifact| Artifact {
+                    id: artifact.artifact_id.unwrap_or_default(),
+                    text: text_of(artifact.parts.unwrap_or_default(), ""),
+                })
+                .collect(),
+            append: self.append.unwrap_or_default(),
+            last_agent_message: last_message
+                .and_then(|message| serde_json::from_str::<Content<'_>>(message.get()).ok())
+                .filter(|message| {
+                    matches!(
+                        message.role.map(RawValue::get),
+                        Some(r#""agent""# | r#""ROLE_AGENT""# | "2")
+                    )
+                })
+                .and_then(|message| Some(text_of(message.parts?, "\n"))),
+        })
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a status")]
+struct Status<'a> {
+    state: Option<WireState>,
+    #[serde(borrow)]
+    message: Option<Content<'a>>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a message or an artifact")]
+struct Content<'a> {
+    #[serde(rename = "artifactId", alias = "artifact_id")]
+    artifact_id: Option<String>,
+    #[serde(borrow)]
+    role: Option<&'a RawValue>,
+    parts: Option<Vec<Part<'a>>>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a part")]
+struct Part<'a> {
+    #[serde(borrow)]
+    text: Option<&'a RawValue>,
+    data: Option<&'a RawValue>,
+    url: Option<String>,
+    file: Option<File>,
+}
+
+#[derive(Deserialize)]
+struct File {
+    uri: Option<String>,
+}
+
+fn text_of(parts: Vec<Part<'_>>, separator: &str) -> String {
+    let texts = parts
+        .iter()
+        .filter_map(|part| Some(crate::json::lossy_string(part.text?.get().as_bytes())));
+    texts
+        .reduce(|joined, text| joined + separator + &text)
+        .unwrap_or_else(|| {
+            let others = parts.into_iter().filter_map(|part| {
+                let data = part.data.map(|data| data.get().to_owned());
+                data.or(part.url).or_else(|| part.file?.uri)
+            });
+            others.collect::<Vec<_>>().join("\n")
+        })
+}
+
+/// A state by name or by number.
+pub(crate) struct WireState(pub(crate) TaskState);
+
+impl<'de> Deserialize<'de> for WireState {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let name = match Value::deserialize(deserializer)? {
+            Value::String(name) => name,
+            other => other.to_string(),
+        };
+        let state = TaskState::from_name(&name).map(Self);
+        state.ok_or_else(|| {
+            serde::de::Error::custom(format_args!("`{name:.64}` is not a task state"))
+        })
+    }
+}
