@@ -4,8 +4,9 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::Server;
 use super::listener::Timeouts;
-use super::{Server, tls};
+use super::tls::TlsFiles;
 
 #[derive(clap::Args)]
 pub(crate) struct ServerFlags {
@@ -40,8 +41,8 @@ pub(crate) struct ServerFlags {
 impl ServerFlags {
     /// Opens the port. `name` tells this server from the process's others in the log.
     pub(crate) fn bind(&self, name: &'static str) -> anyhow::Result<Server> {
-        let files = self.tls_cert.as_deref().zip(self.tls_key.as_deref());
-        let tls = files.map(|(chain, key)| tls::acceptor(chain, key));
+        let files = self.tls_cert.clone().zip(self.tls_key.clone());
+        let tls = files.map(|(chain, key)| TlsFiles { chain, key }.acceptor());
         let timeouts = Timeouts {
             read: self.read_timeout.into(),
             shutdown: self.shutdown_timeout.into(),
