@@ -4,12 +4,16 @@
 
 mod command;
 mod folder;
+mod issuer;
+mod local_setup;
 mod process;
 mod server;
 mod wait;
 
 pub use command::{Output, binary, procura, run, run_with_input};
 pub use folder::Folder;
+pub use issuer::{Issuer, claims_of};
+pub use local_setup::{Exchange, LocalSetup};
 pub use process::Process;
 pub use server::{Server, free_port, http_client, serve};
 pub use wait::{PATIENCE, eventually};
