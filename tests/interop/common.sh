@@ -6,6 +6,9 @@ cache=$(realpath -m "${PROCURA_INTEROP_CACHE:-$interop/../../target/interop}")
 export PROCURA_INTEROP_CACHE=$cache
 mkdir -p "$cache"
 
+# Debian's Node is too old for the peers, so npm_install brings its own.
+export PATH=$cache/nodejs/bin:$PATH
+
 fail() {
     echo "error: $*" >&2
     exit 1
@@ -65,12 +68,12 @@ create_venv() {
 # npm_install NAME FOLDER: the dependencies of FOLDER's package.json, in $cache/NAME. Node looks
 # for packages beside the importing file, so FOLDER gets a link to them.
 npm_install() {
+    conda_install nodejs nodejs=24
     unless_installed "$1" "$(<"$2/package.json")" create_node_modules "$@"
     ln -sfn "$cache/$1/node_modules" "$2/node_modules"
 }
 
 create_node_modules() {
-    command -v npm >/dev/null || apt_install npm
     mkdir "$cache/$1"
     cp "$2/package.json" "$cache/$1"
     npm install --prefix "$cache/$1" --ignore-scripts --no-audit --no-fund --loglevel error
