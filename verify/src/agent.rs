@@ -84,6 +84,10 @@ impl AgentName {
     pub fn audience(&self) -> String {
         [AUDIENCE_PREFIX, self.as_str()].concat()
     }
+
+    pub(crate) fn is_audience(&self, audience: &str) -> bool {
+        audience.strip_prefix(AUDIENCE_PREFIX) == Some(self.as_str())
+    }
 }
 
 fn is_label(label: &str) -> bool {

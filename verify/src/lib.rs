@@ -1,15 +1,66 @@
-//! Verify `X-Omnia-Delegation` tokens and the credential that they arrive on.
+//! Verify `X-Omnia-Delegation` tokens, and the credential that they arrive on.
+//!
+//! When one agent calls another for an end user, it sends its own key and a short-lived token that
+//! names the user. A [`Verifier`] checks both, binds one to the other, and gives an [`Identity`].
+//!
+//! ```
+//! # #[cfg(all(feature = "axum", feature = "remote"))] {
+//! use axum::{Router, routing::post};
+//! use procura_verify::{ClientKey, Credentials, Identity, KeyHash, Verifier};
+//!
+//! let key = ClientKey::new("support", KeyHash::of("the key")).bound_to(&"prod/support".parse()?);
+//! let verifier = Verifier::builder("prod/billing".parse()?)
+//!     .mint("http://procura-mint.procura.svc:8080")
+//!     .credentials(Credentials::new().client_key(key))
+//!     .build()?;
+//! let app: Router = Router::new()
+//!     .route("/", post(async |user: Identity| format!("Hello, {}", user.end_user())))
+//!     .layer(verifier.layer());
+//! # }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `axum` | on | The tower layer, and `Identity` as an extractor |
+//! | `remote` | on | Keys fetched from a mint or an identity provider, on Tokio |
+//! | `testing` | off | Tokens and identities for your own tests |
+//!
+//! With none of them, [`Verifier::check`] needs no async runtime.
 
 mod agent;
+mod authentication;
+mod confirm;
 mod credentials;
+mod delegation;
+pub mod header;
+mod identity;
+mod issuer;
+#[cfg(feature = "axum")]
+mod layer;
 mod origin;
+mod refusal;
+#[cfg(feature = "testing")]
+pub mod testing;
+mod user_name;
+mod verifier;
 
 pub use agent::{AgentName, InvalidAgentName};
+pub use authentication::{Authenticator, Credential};
+pub use confirm::{Confirmation, UserConfirmer};
 pub use credentials::{
     CALLER_SCOPE, CallerBinding, ClientKey, ClientKeys, Credentials, EdgeTrust, KeyHash, Oidc,
     SharedToken,
 };
+pub use delegation::{DELEGATION_TOKEN_TYPE, Delegation, MAX_DELEGATION_BYTES};
+pub use identity::{ForwardedIdentity, Identity, InvalidIdentityHeader, Owner};
+pub use issuer::{ProviderToken, TrustedIssuer};
+#[cfg(feature = "axum")]
+pub use layer::{MissingIdentity, Verify, VerifyLayer};
 pub use origin::Origin;
 pub use procura_jwks::{Clock, Excerpt, KeySet, KeySource, Timestamp, TokenError, Validity};
 #[cfg(feature = "remote")]
 pub use procura_jwks::{FetchError, HttpClient, KeyLocation};
+pub use refusal::{CredentialError, DelegationError, Refusal};
+pub use user_name::{USER_NAME_RULE, is_user_name};
+pub use verifier::{BuildError, LEEWAY, Verifier, VerifierBuilder};

@@ -1,0 +1,92 @@
+//! An accepted credential, and the trait through which an embedder supplies its own.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use http::HeaderMap;
+use procura_jwks::Validity;
+use secrecy::SecretString;
+
+use crate::Origin;
+
+/// A kind of credential of your own, such as a dashboard's session or keys in your database.
+///
+/// It is asked before the built-in kinds. A closure of the same shape is one too.
+pub trait Authenticator: Send + Sync + 'static {
+    /// Returns `Ok(None)` for a request that has no credential of this kind, so that the next kind
+    /// is tried. An error refuses the request and is logged, so keep secrets out of it.
+    fn authenticate(
+        &self,
+        headers: &HeaderMap,
+        peer: Option<IpAddr>,
+    ) -> Result<Option<Credential>, String>;
+}
+
+impl<F> Authenticator for F
+where
+    F: Fn(&HeaderMap, Option<IpAddr>) -> Result<Option<Credential>, String> + Send + Sync + 'static,
+{
+    fn authenticate(
+        &self,
+        headers: &HeaderMap,
+        peer: Option<IpAddr>,
+    ) -> Result<Option<Credential>, String> {
+        self(headers, peer)
+    }
+}
+
+/// What an accepted credential says of its holder.
+#[derive(Clone, Debug)]
+pub struct Credential {
+    pub(crate) origin: Origin,
+    pub(crate) subject: String,
+    pub(crate) end_user: Option<String>,
+    pub(crate) claims: BTreeMap<String, String>,
+    pub(crate) verified_user: Option<VerifiedUser>,
+    pub(crate) user_token: Option<SecretString>,
+    pub(crate) validity: Option<Validity>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct VerifiedUser {
+    pub(crate) issuer: String,
+    pub(crate) user: String,
+}
+
+impl Credential {
+    /// A credential of this kind that `subject` holds. With [`Origin::ClientKey`] or
+    /// [`Origin::SharedToken`] it may carry a delegation, and a key's `a2a_caller` claim binds it.
+    pub fn new(origin: Origin, subject: impl Into<String>) -> Self {
+        Self {
+            origin,
+            subject: subject.into(),
+            end_user: None,
+            claims: BTreeMap::new(),
+            verified_user: None,
+            user_token: None,
+            validity: None,
+        }
+    }
+
+    /// A user whom the identity provider `issuer` has vouched for.
+    pub fn verified_user(issuer: impl Into<String>, user: impl Into<String>) -> Self {
+        let (issuer, user) = (issuer.into(), user.into());
+        let mut credential = Self::new(Origin::Oidc, &user);
+        credential.verified_user = Some(VerifiedUser { issuer, user });
+        credential
+    }
+
+    /// Names the end user that the holder acts for.
+    #[must_use]
+    pub fn end_user(mut self, end_user: impl Into<String>) -> Self {
+        self.end_user = Some(end_user.into());
+        self
+    }
+
+    /// Adds a claim. One whose name starts with `a2a_delegation_` is dropped.
+    #[must_use]
+    pub fn claim(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        self.claims.insert(name.into(), value.into());
+        self
+    }
+}

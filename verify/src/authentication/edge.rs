@@ -1,0 +1,43 @@
+//! A trusted proxy's word on who the user is.
+
+use http::HeaderMap;
+use procura_jwks::UnverifiedToken;
+
+use super::user_header;
+use crate::{Credential, CredentialError, EdgeTrust, Origin, header};
+
+/// As in Omnia, so that a rule against viewers also stops a user with no role.
+const DEFAULT_ROLE: &str = "viewer";
+
+pub(super) fn authenticate(
+    edge: &EdgeTrust,
+    headers: &HeaderMap,
+    is_from_trusted_proxy: bool,
+) -> Result<Option<Credential>, CredentialError> {
+    let Some(subject) = user_header(headers, &edge.subject)? else {
+        return Ok(None);
+    };
+    if !is_from_trusted_proxy {
+        return Err(CredentialError::UntrustedProxy);
+    }
+    let end_user = user_header(headers, &edge.end_user)?.unwrap_or(subject);
+    let mut credential = Credential::new(Origin::EdgeTrust, subject)
+        .end_user(end_user)
+        .claim("role", DEFAULT_ROLE);
+    let mapped = (edge.claims_from_headers.iter()).map(|(name, claim)| (name, claim.as_str()));
+    for (name, claim) in [(&edge.role, "role"), (&edge.email, "email")]
+        .into_iter()
+        .chain(mapped)
+    {
+        if let Some(value) = header::credential(headers, name)? {
+            credential = credential.claim(claim, value);
+        }
+    }
+    if let Some(jwt) = header::bearer(headers)?.filter(|text| UnverifiedToken::resembles(text)) {
+        credential.user_token = Some(jwt.into());
+        // Unverified, so it serves only to say how long the token is worth keeping.
+        let token = UnverifiedToken::parse(jwt).ok();
+        credential.validity = token.and_then(|token| token.unverified_claims().validity().ok());
+    }
+    Ok(Some(credential))
+}

@@ -1,0 +1,162 @@
+//! The first half of verification: which credential a request holds.
+
+mod bearer_secrets;
+mod credential;
+mod edge;
+mod user_tokens;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use http::{HeaderMap, HeaderName};
+use ipnet::IpNet;
+use procura_jwks::{KeySource, Timestamp, UnverifiedToken};
+
+use self::bearer_secrets::BearerSecrets;
+pub use self::credential::{Authenticator, Credential};
+use self::user_tokens::UserTokens;
+use crate::{
+    CredentialError, Credentials, Identity, Oidc, Origin, TrustedIssuer, header, is_user_name,
+};
+
+/// The part of authentication that no manifest changes.
+#[derive(Default)]
+pub(crate) struct Trust {
+    pub(crate) custom: Vec<Box<dyn Authenticator>>,
+    pub(crate) issuers: Vec<TrustedIssuer>,
+    pub(crate) proxies: Vec<IpNet>,
+    pub(crate) allow_unauthenticated: bool,
+    #[cfg(feature = "remote")]
+    pub(crate) http: crate::HttpClient,
+}
+
+pub(crate) struct Authentication {
+    trust: Trust,
+    accepted: ArcSwap<Accepted>,
+}
+
+/// One [`Credentials`] value, ready for use.
+struct Accepted {
+    credentials: Arc<Credentials>,
+    secrets: BearerSecrets,
+    user_tokens: Option<Arc<UserTokens>>,
+}
+
+impl Authentication {
+    pub(crate) fn new(trust: Trust, credentials: Credentials) -> Self {
+        let accepted = ArcSwap::from_pointee(trust.accept(credentials, None));
+        Self { trust, accepted }
+    }
+
+    pub(crate) fn credentials(&self) -> Arc<Credentials> {
+        Arc::clone(&self.accepted.load().credentials)
+    }
+
+    pub(crate) fn set_credentials(&self, credentials: Credentials) {
+        let current = self.accepted.load_full();
+        if *current.credentials != credentials {
+            let next = self.trust.accept(credentials, current.user_tokens.as_ref());
+            self.accepted.store(Arc::new(next));
+        }
+    }
+
+    /// The keys of the agent's identity provider, or why there can be none.
+    pub(crate) fn provider_keys(&self) -> Option<Result<KeySource, String>> {
+        let accepted = self.accepted.load();
+        let issuer = accepted.user_tokens.as_ref()?.issuer.clone();
+        Some(issuer.map(|issuer| issuer.keys().clone()))
+    }
+
+    /// Tries each kind in turn. An unknown bearer moves on; an expired key or a bad JWT does not.
+    pub(crate) fn authenticate(
+        &self,
+        headers: &HeaderMap,
+        peer: Option<IpAddr>,
+        now: Timestamp,
+    ) -> Result<Identity, CredentialError> {
+        for custom in &self.trust.custom {
+            let credential = custom.authenticate(headers, peer);
+            if let Some(credential) = credential.map_err(CredentialError::Custom)? {
+                return Ok(Identity::direct(credential));
+            }
+        }
+        let accepted = self.accepted.load();
+        let credentials = &*accepted.credentials;
+        let bearer = header::bearer(headers)?;
+        if let Some(bearer) = bearer {
+            if let Some(holder) =
+                (accepted.secrets).authenticate(credentials, bearer, headers, now)?
+            {
+                return Ok(holder);
+            }
+            if let Some(user_tokens) = &accepted.user_tokens
+                && UnverifiedToken::resembles(bearer)
+            {
+                let user = user_tokens.authenticate(bearer, now);
+                return user.map_err(CredentialError::UserToken);
+            }
+        }
+        if let Some(edge) = &credentials.edge_trust
+            && let Some(user) = edge::authenticate(edge, headers, self.trust.is_proxy(peer))?
+        {
+            return Ok(Identity::direct(user));
+        }
+        if credentials.is_empty() && self.trust.custom.is_empty() {
+            return (self.trust.allow_unauthenticated)
+                .then(|| Identity::direct(Credential::new(Origin::Unauthenticated, "")))
+                .ok_or(CredentialError::NoneConfigured);
+        }
+        Err(bearer.map_or(CredentialError::Missing, |_| CredentialError::Unknown))
+    }
+}
+
+impl Trust {
+    fn accept(&self, credentials: Credentials, previous: Option<&Arc<UserTokens>>) -> Accepted {
+        Accepted {
+            secrets: BearerSecrets::index(&credentials),
+            user_tokens: (credentials.oidc.as_ref()).map(|oidc| self.user_tokens(oidc, previous)),
+            credentials: Arc::new(credentials),
+        }
+    }
+
+    /// Keeps what still applies of `previous`, so that a reload in an outage loses no keys.
+    fn user_tokens(&self, oidc: &Oidc, previous: Option<&Arc<UserTokens>>) -> Arc<UserTokens> {
+        let issuer = match previous {
+            Some(previous) if previous.settings == *oidc => return Arc::clone(previous),
+            Some(previous) if previous.settings.issuer == oidc.issuer => previous.issuer.clone(),
+            _ => self.issuer(&oidc.issuer),
+        };
+        Arc::new(UserTokens::new(oidc.clone(), issuer))
+    }
+
+    fn issuer(&self, name: &str) -> Result<TrustedIssuer, String> {
+        match self.issuers.iter().find(|issuer| issuer.issuer() == name) {
+            Some(trusted) => Ok(trusted.clone()),
+            #[cfg(feature = "remote")]
+            None => TrustedIssuer::discover(name, self.http.clone()).map_err(|e| e.to_string()),
+            #[cfg(not(feature = "remote"))]
+            None => Err(format!(
+                "add {name:?} as a trusted issuer, or turn on the `remote` feature"
+            )),
+        }
+    }
+
+    fn is_proxy(&self, peer: Option<IpAddr>) -> bool {
+        // A dual-stack listener sees IPv4 peers as mapped IPv6 addresses.
+        peer.is_some_and(|peer| {
+            (self.proxies.iter()).any(|range| range.contains(&peer.to_canonical()))
+        })
+    }
+}
+
+/// A header that names a user.
+fn user_header<'a>(
+    headers: &'a HeaderMap,
+    name: &HeaderName,
+) -> Result<Option<&'a str>, CredentialError> {
+    match header::credential(headers, name)? {
+        Some(user) if !is_user_name(user) => Err(CredentialError::InvalidUser(name.clone())),
+        user => Ok(user),
+    }
+}

@@ -1,0 +1,79 @@
+//! Users' own JWTs.
+
+use procura_jwks::{Timestamp, TokenCache, TokenError, UnverifiedToken};
+use serde_json::Value;
+
+use crate::{Credential, Identity, LEEWAY, Oidc, ProviderToken, TrustedIssuer, user_name};
+
+/// Verifies the JWTs of one [`Oidc`] setting.
+pub(super) struct UserTokens {
+    pub(super) settings: Oidc,
+    /// Or why the issuer's keys cannot be had.
+    pub(super) issuer: Result<TrustedIssuer, String>,
+    seen: TokenCache<Identity>,
+}
+
+impl UserTokens {
+    pub(super) fn new(settings: Oidc, issuer: Result<TrustedIssuer, String>) -> Self {
+        Self {
+            settings,
+            issuer,
+            seen: TokenCache::new(),
+        }
+    }
+
+    pub(super) fn authenticate(&self, jwt: &str, now: Timestamp) -> Result<Identity, TokenError> {
+        let identity = match self.seen.get(jwt) {
+            Some(identity) => identity,
+            None => self.verify(jwt)?,
+        };
+        if let Some(validity) = identity.validity() {
+            validity.check(now, LEEWAY)?;
+        }
+        Ok(identity)
+    }
+
+    fn verify(&self, jwt: &str) -> Result<Identity, TokenError> {
+        let issuer = self.issuer.as_ref().map_err(|cause| TokenError::NoKeys {
+            cause: cause.clone(),
+        })?;
+        let token = issuer.verify(UnverifiedToken::parse(jwt)?)?;
+        token.check_audience(&self.settings.audience)?;
+        let identity = Identity::direct(self.credential(&token)?);
+        self.seen.insert(token.verified(), identity.clone());
+        Ok(identity)
+    }
+
+    fn credential(&self, token: &ProviderToken<'_>) -> Result<Credential, TokenError> {
+        let claims = token.claims();
+        let mut credential = Credential::verified_user(&self.settings.issuer, token.user());
+        if let Some(name) = &self.settings.subject_claim {
+            user_name::claim(claims, name)?.clone_into(&mut credential.subject);
+        }
+        if let Some(name) = &self.settings.end_user_claim
+            && claims
+                .get(name)
+                .is_some_and(|user| !user.is_null() && user != "")
+        {
+            credential = credential.end_user(user_name::claim(claims, name)?);
+        }
+        credential.claims = (claims.iter())
+            .filter_map(|(name, value)| Some((name.to_owned(), as_text(value)?)))
+            .collect();
+        credential.user_token = Some(token.verified().expose_text().into());
+        credential.validity = Some(token.validity());
+        Ok(credential)
+    }
+}
+
+fn as_text(value: &Value) -> Option<String> {
+    match value {
+        Value::Null | Value::Object(_) => None,
+        Value::String(text) => Some(text.clone()),
+        Value::Bool(_) | Value::Number(_) => Some(value.to_string()),
+        Value::Array(items) => {
+            let texts: Vec<_> = items.iter().filter_map(as_text).collect();
+            (items.is_empty() || !texts.is_empty()).then(|| texts.join(","))
+        }
+    }
+}

@@ -1,0 +1,241 @@
+//! Who a request is from.
+
+mod forwarded;
+mod owner;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use http::HeaderValue;
+use procura_jwks::{Timestamp, Validity};
+use secrecy::SecretString;
+use serde::{Serialize, Serializer};
+
+pub use self::forwarded::{ForwardedIdentity, InvalidIdentityHeader};
+pub use self::owner::Owner;
+use crate::{CallerBinding, Credential, Delegation, Origin};
+
+/// Only a delegation gives claims whose names start with this.
+const DELEGATION_CLAIM_PREFIX: &str = "a2a_delegation_";
+const CALLER_CLAIM_PREFIX: &str = "a2a_delegation_caller.";
+
+/// Who a verified request is from. Only a [`Verifier`](crate::Verifier) makes one.
+///
+/// It is cheap to clone, and serializes as a [`ForwardedIdentity`].
+#[derive(Clone)]
+pub struct Identity(Arc<Fields>);
+
+struct Fields {
+    origin: Origin,
+    subject: String,
+    end_user: String,
+    issuer: Option<String>,
+    claims: BTreeMap<String, String>,
+    owner: Owner,
+    basis: Basis,
+    header: OnceLock<HeaderValue>,
+}
+
+enum Basis {
+    Credential {
+        binding: CallerBinding,
+        user_token: Option<SecretString>,
+        validity: Option<Validity>,
+    },
+    Delegation {
+        delegation: Delegation,
+        caller: Identity,
+    },
+}
+
+impl Identity {
+    /// The identity of an accepted credential.
+    pub(crate) fn direct(mut credential: Credential) -> Self {
+        credential.claims.retain(|name, _| !is_reserved(name));
+        let binding = match credential.origin {
+            Origin::ClientKey => CallerBinding::from_claims(&credential.claims),
+            _ => CallerBinding::Unbound,
+        };
+        Self(Arc::new(Fields {
+            owner: Owner::of_credential(&credential, &binding),
+            origin: credential.origin,
+            end_user: (credential.end_user).unwrap_or_else(|| credential.subject.clone()),
+            subject: credential.subject,
+            issuer: credential.verified_user.map(|user| user.issuer),
+            claims: credential.claims,
+            basis: Basis::Credential {
+                binding,
+                user_token: credential.user_token,
+                validity: credential.validity,
+            },
+            header: OnceLock::new(),
+        }))
+    }
+
+    /// The identity of an accepted delegation that came on `caller`'s credential. `provider` is a
+    /// verified user's identity provider.
+    pub(crate) fn delegated(delegation: Delegation, caller: Self, provider: &str) -> Self {
+        let (owner, issuer) = if delegation.is_verified() {
+            (Owner::of_user(provider, delegation.user()), Some(provider))
+        } else {
+            (Owner::of_asserted_user(&delegation), None)
+        };
+        Self::presented_as(delegation, caller, owner, issuer)
+    }
+
+    /// The same user and owner, with none of the trust that verification gives.
+    pub(crate) fn unconfirmed(self) -> Self {
+        match &self.0.basis {
+            Basis::Delegation { delegation, caller } => {
+                Self::presented_as(delegation.clone(), caller.clone(), self.0.owner, None)
+            }
+            Basis::Credential { .. } => self,
+        }
+    }
+
+    fn presented_as(
+        delegation: Delegation,
+        caller: Self,
+        owner: Owner,
+        issuer: Option<&str>,
+    ) -> Self {
+        Self(Arc::new(Fields {
+            origin: issuer.map_or(Origin::A2aAsserted, |_| Origin::Oidc),
+            subject: delegation.user().to_owned(),
+            end_user: delegation.user().to_owned(),
+            issuer: issuer.map(str::to_owned),
+            claims: delegation_claims(&delegation, &caller),
+            owner,
+            basis: Basis::Delegation { delegation, caller },
+            header: OnceLock::new(),
+        }))
+    }
+
+    /// How the user was established or, with no delegation, the credential's kind. To require a
+    /// verified user, compare it with [`Origin::Oidc`].
+    pub fn origin(&self) -> &Origin {
+        &self.0.origin
+    }
+
+    /// The user of a delegation, or else the credential's subject.
+    pub fn subject(&self) -> &str {
+        &self.0.subject
+    }
+
+    /// The end user, for display. Equal names can be different people: store data under
+    /// [`owner`](Self::owner).
+    pub fn end_user(&self) -> &str {
+        &self.0.end_user
+    }
+
+    /// A verified user's identity provider.
+    pub fn issuer(&self) -> Option<&str> {
+        self.0.issuer.as_deref()
+    }
+
+    /// Whether the agent may use what it remembers of this user, which takes a verified one.
+    pub fn user_memory(&self) -> bool {
+        self.0.origin == Origin::Oidc
+    }
+
+    /// The claims for policy: a delegation's `a2a_delegation_*`, or else the credential's.
+    pub fn claims(&self) -> &BTreeMap<String, String> {
+        &self.0.claims
+    }
+
+    /// One of the claims.
+    pub fn claim(&self, name: &str) -> Option<&str> {
+        self.0.claims.get(name).map(String::as_str)
+    }
+
+    /// The key to store this caller's data under.
+    pub fn owner(&self) -> &Owner {
+        &self.0.owner
+    }
+
+    /// The delegation that the call came with.
+    pub fn delegation(&self) -> Option<&Delegation> {
+        match &self.0.basis {
+            Basis::Delegation { delegation, .. } => Some(delegation),
+            Basis::Credential { .. } => None,
+        }
+    }
+
+    /// The token to exchange for an onward call: the delegation token, the user's own JWT, or a JWT
+    /// that a trusted proxy forwarded, which nobody here has checked.
+    pub fn subject_token(&self) -> Option<&SecretString> {
+        match &self.0.basis {
+            Basis::Delegation { delegation, .. } => Some(delegation.token()),
+            Basis::Credential { user_token, .. } => user_token.as_ref(),
+        }
+    }
+
+    /// When the delegation or the user's JWT expires.
+    pub fn expires_at(&self) -> Option<Timestamp> {
+        self.validity().map(|validity| validity.expires_at)
+    }
+
+    /// The value of `X-Procura-Identity`, which is under 8 KiB.
+    pub fn header_value(&self) -> &HeaderValue {
+        (self.0.header).get_or_init(|| ForwardedIdentity::from(self).encode())
+    }
+
+    pub(crate) fn validity(&self) -> Option<Validity> {
+        match &self.0.basis {
+            Basis::Delegation { delegation, .. } => Some(delegation.validity()),
+            Basis::Credential { validity, .. } => *validity,
+        }
+    }
+
+    pub(crate) fn binding(&self) -> &CallerBinding {
+        match &self.0.basis {
+            Basis::Credential { binding, .. } => binding,
+            Basis::Delegation { .. } => &CallerBinding::Nobody,
+        }
+    }
+
+    /// Whether this was made from a delegation on that very credential.
+    pub(crate) fn came_on(&self, credential: &Self) -> bool {
+        matches!(&self.0.basis, Basis::Delegation { caller, .. } if Arc::ptr_eq(&caller.0, &credential.0))
+    }
+}
+
+/// Upper case as well as lower, since `ſ` and `ı` fold to ASCII only one way.
+fn is_reserved(name: &str) -> bool {
+    let mut folded = (name.chars().flat_map(char::to_uppercase)).flat_map(char::to_lowercase);
+    (DELEGATION_CLAIM_PREFIX.chars()).all(|wanted| folded.next() == Some(wanted))
+}
+
+fn delegation_claims(delegation: &Delegation, caller: &Identity) -> BTreeMap<String, String> {
+    let depth = (delegation.hops() - 1).to_string();
+    let of_delegation = [
+        ("actor", delegation.actor().actor()),
+        ("origin", delegation.origin().as_str()),
+        ("depth", &depth),
+        ("caller_origin", caller.origin().as_str()),
+    ]
+    .map(|(name, value)| ([DELEGATION_CLAIM_PREFIX, name].concat(), value.to_owned()));
+    let of_caller = (caller.claims().iter())
+        .map(|(name, value)| ([CALLER_CLAIM_PREFIX, name].concat(), value.clone()));
+    of_delegation.into_iter().chain(of_caller).collect()
+}
+
+impl Serialize for Identity {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        ForwardedIdentity::from(self).serialize(serializer)
+    }
+}
+
+impl fmt::Debug for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Identity")
+            .field("origin", self.origin())
+            .field("subject", &self.subject())
+            .field("end_user", &self.end_user())
+            .field("issuer", &self.issuer())
+            .field("owner", self.owner())
+            .field("claims", self.claims())
+            .finish()
+    }
+}

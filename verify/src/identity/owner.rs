@@ -1,0 +1,83 @@
+//! The key that tells callers apart.
+
+use std::fmt;
+
+use aws_lc_rs::digest::{Context, SHA256};
+
+use crate::{CallerBinding, Credential, Delegation};
+
+/// Stored data is keyed by owners, so the derivation below never changes under this version.
+const VERSION: &str = "procura-owner-1";
+
+/// An opaque key, 40 lower-case hex digits, that is the same for two calls only if they are from
+/// the same party.
+///
+/// | Caller | The key is derived from |
+/// |---|---|
+/// | A verified user, direct or delegated | The identity provider and the user |
+/// | An asserted user | The calling agent, `sub_scope` and the user |
+/// | A key that is bound to an agent | That agent, and the trusted end user if any |
+/// | Any other credential | Its origin and subject, and the trusted end user if any |
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Owner([u8; 40]);
+
+impl Owner {
+    /// The owner of a user whom `provider` verified.
+    pub fn of_user(provider: &str, user: &str) -> Self {
+        Self::derive(&["user", provider, user])
+    }
+
+    pub(super) fn of_asserted_user(delegation: &Delegation) -> Self {
+        let scope = delegation.user_scope().unwrap_or_default();
+        Self::asserted_by(delegation.actor(), scope, delegation.user())
+    }
+
+    /// The owner of a user whom `actor` asserted, where `scope` is the token's `sub_scope`.
+    pub fn asserted_by(actor: &crate::AgentName, scope: &str, user: &str) -> Self {
+        Self::derive(&["asserted", actor.as_str(), scope, user])
+    }
+
+    pub(super) fn of_credential(credential: &Credential, binding: &CallerBinding) -> Self {
+        let end_user = credential.end_user.as_deref().unwrap_or_default();
+        match (&credential.verified_user, binding) {
+            (Some(verified), _) => Self::of_user(&verified.issuer, &verified.user),
+            (None, CallerBinding::Agent(agent)) => {
+                Self::derive(&["agent", agent.as_str(), end_user])
+            }
+            (None, _) => {
+                let origin = credential.origin.as_str();
+                Self::derive(&["credential", origin, &credential.subject, end_user])
+            }
+        }
+    }
+
+    /// Each part follows its length, so no two lists hash alike.
+    fn derive(parts: &[&str]) -> Self {
+        let mut digest = Context::new(&SHA256);
+        for part in [VERSION].iter().chain(parts) {
+            digest.update(&(part.len() as u64).to_be_bytes());
+            digest.update(part.as_bytes());
+        }
+        let mut digits = [0; 40];
+        hex::encode_to_slice(&digest.finish().as_ref()[..20], &mut digits)
+            .expect("20 bytes are 40 digits");
+        Self(digits)
+    }
+
+    /// The key.
+    pub fn as_str(&self) -> &str {
+        str::from_utf8(&self.0).expect("hex digits are ASCII")
+    }
+}
+
+impl fmt::Display for Owner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+impl fmt::Debug for Owner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_str().fmt(f)
+    }
+}

@@ -1,0 +1,134 @@
+//! Identity providers, and the JWTs that they give to users and workloads.
+
+use std::sync::Arc;
+
+use procura_jwks::{Claims, KeySource, TokenError, UnverifiedToken, Validity, VerifiedToken};
+
+use crate::user_name;
+
+/// An identity provider whose signature is trusted.
+#[derive(Clone, Debug)]
+pub struct TrustedIssuer {
+    issuer: Arc<str>,
+    keys: KeySource,
+    user_claim: Arc<str>,
+}
+
+impl TrustedIssuer {
+    /// Trusts `keys` for tokens whose `iss` is exactly `issuer`.
+    pub fn new(issuer: &str, keys: KeySource) -> Self {
+        Self {
+            issuer: issuer.into(),
+            keys,
+            user_claim: "sub".into(),
+        }
+    }
+
+    /// Trusts `issuer`, with the keys that OpenID discovery finds.
+    #[cfg(feature = "remote")]
+    pub fn discover(issuer: &str, http: crate::HttpClient) -> Result<Self, crate::FetchError> {
+        let location = crate::KeyLocation::OidcIssuer(issuer.to_owned());
+        Ok(Self::new(issuer, KeySource::remote(location, http)?))
+    }
+
+    /// Names users by this claim in place of `sub`, such as Entra's `oid`.
+    #[must_use]
+    pub fn user_claim(mut self, claim: &str) -> Self {
+        self.user_claim = claim.into();
+        self
+    }
+
+    /// The `iss` of the provider's tokens.
+    pub fn issuer(&self) -> &str {
+        &self.issuer
+    }
+
+    /// The provider's keys.
+    pub fn keys(&self) -> &KeySource {
+        &self.keys
+    }
+
+    /// Checks all of a token that never changes: its issuer, type, signature and the shapes of its
+    /// claims. Its audience and time are the caller's to check.
+    pub fn verify<'a>(&self, token: UnverifiedToken<'a>) -> Result<ProviderToken<'a>, TokenError> {
+        // Before the signature, so that another issuer's token never waits for a key fetch.
+        let found = token.unverified_claims().string("iss")?;
+        if found != self.issuer() {
+            return Err(TokenError::wrong_issuer(found, [self.issuer()]));
+        }
+        check_purpose(&token)?;
+        let token = token.verify(&self.keys)?;
+        let claims = token.claims();
+        Ok(ProviderToken {
+            user: user_name::claim(claims, &self.user_claim)?.to_owned(),
+            audiences: claims.audiences()?.into_iter().map(Into::into).collect(),
+            validity: claims.validity()?,
+            token,
+        })
+    }
+}
+
+/// Refuses a token that is made for something else: a delegation, a grant, a logout.
+fn check_purpose(token: &UnverifiedToken<'_>) -> Result<(), TokenError> {
+    let found = token.token_type();
+    let names_a_purpose = found.is_some_and(|typ| typ.to_ascii_lowercase().ends_with("+jwt"));
+    if names_a_purpose && !token.has_type("at+jwt") && !token.has_type("id_token+jwt") {
+        return Err(TokenError::WrongType {
+            found: found.map(Into::into),
+            expected: "that of an access or ID token",
+        });
+    }
+    let claims = token.unverified_claims();
+    if claims.get("act").is_some() && claims.get("del").is_some() {
+        let expected = "absent: a delegation token is not a user's own";
+        return Err(TokenError::invalid_claim("del", expected));
+    }
+    Ok(())
+}
+
+/// A JWT that a [`TrustedIssuer`] signed.
+#[derive(Debug)]
+pub struct ProviderToken<'a> {
+    token: VerifiedToken<'a>,
+    user: String,
+    audiences: Vec<String>,
+    validity: Validity,
+}
+
+impl<'a> ProviderToken<'a> {
+    /// The user or workload, from the issuer's user claim.
+    pub fn user(&self) -> &str {
+        &self.user
+    }
+
+    /// `aud`.
+    pub fn audiences(&self) -> &[String] {
+        &self.audiences
+    }
+
+    /// Checks that `aud` includes `expected`.
+    pub fn check_audience(&self, expected: &str) -> Result<(), TokenError> {
+        if self.audiences.iter().any(|found| found == expected) {
+            return Ok(());
+        }
+        Err(TokenError::WrongAudience {
+            found: self.audiences.join(", ").as_str().into(),
+            expected: expected.into(),
+        })
+    }
+
+    /// `exp` and `nbf`.
+    pub fn validity(&self) -> Validity {
+        self.validity
+    }
+
+    /// All the claims.
+    pub fn claims(&self) -> &Claims {
+        self.token.claims()
+    }
+
+    /// The token, as a [`TokenCache`](procura_jwks::TokenCache) takes it.
+    pub fn verified(&self) -> &VerifiedToken<'a> {
+        &self.token
+    }
+}

@@ -1,0 +1,137 @@
+//! Why a request is refused: in full for the log, and coarsely for the caller.
+
+use http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use http::{HeaderName, HeaderValue, Response, StatusCode};
+use procura_jwks::{Excerpt, TokenError};
+
+use crate::{AgentName, Origin, USER_NAME_RULE};
+
+/// Why a request is refused.
+///
+/// Its message is for the log and holds no secret. The caller learns only [`body`](Self::body).
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    /// The request has no acceptable credential.
+    #[error(transparent)]
+    Credential(#[from] CredentialError),
+    /// The credential is good, and the delegation is not.
+    #[error(transparent)]
+    Delegation(#[from] DelegationError),
+}
+
+/// Why a request has no acceptable credential.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message documents its variant")]
+pub enum CredentialError {
+    #[error("the agent accepts no kind of credential, and unauthenticated calls are not allowed")]
+    NoneConfigured,
+    #[error("the request has no credential: send `Authorization: Bearer <key or token>`")]
+    Missing,
+    #[error("the bearer is not one of the agent's keys or tokens")]
+    Unknown,
+    #[error("the `{0}` header must be sent once, in UTF-8")]
+    AmbiguousHeader(HeaderName),
+    #[error("the `{0}` header must be {USER_NAME_RULE}")]
+    InvalidUser(HeaderName),
+    #[error("the client key {0} has expired")]
+    ExpiredKey(Excerpt),
+    #[error("the user's token is refused: {0}")]
+    UserToken(TokenError),
+    #[error("the edge headers do not come from a trusted proxy")]
+    UntrustedProxy,
+    /// An [`Authenticator`](crate::Authenticator)'s own refusal.
+    #[error("{0}")]
+    Custom(String),
+}
+
+/// Why a delegation is refused.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message documents its variant")]
+pub enum DelegationError {
+    #[error("the `x-omnia-delegation` header must be sent once, with one token")]
+    InvalidHeader,
+    #[error("the agent trusts no mint, so it refuses every delegation")]
+    NoMint,
+    #[error(transparent)]
+    Token(#[from] TokenError),
+    #[error("a delegation needs a client key or the shared token, but the credential is {0}")]
+    WrongCredential(Origin),
+    #[error("the key is bound to {bound}, but the token's caller is {actor}")]
+    WrongCaller { bound: AgentName, actor: AgentName },
+    #[error("the key's `a2a_caller` is empty or malformed, so it matches nobody")]
+    InvalidBinding,
+    #[error("the mint says that the delegation is no longer active")]
+    Inactive,
+}
+
+impl Refusal {
+    /// 401, or 503 while the keys that would decide cannot be fetched.
+    pub fn status(&self) -> StatusCode {
+        if self.token_error().is_some_and(TokenError::is_unavailable) {
+            StatusCode::SERVICE_UNAVAILABLE
+        } else {
+            StatusCode::UNAUTHORIZED
+        }
+    }
+
+    /// What the caller is told.
+    pub fn body(&self) -> &'static str {
+        match self {
+            _ if self.status().is_server_error() => "verification keys unavailable",
+            Self::Credential(_) => "unauthorized",
+            Self::Delegation(_) => "invalid delegation token",
+        }
+    }
+
+    /// The whole answer to the caller.
+    pub fn response<B: From<&'static str>>(&self) -> Response<B> {
+        let mut response = Response::new(self.body().into());
+        *response.status_mut() = self.status();
+        let advice = if self.status().is_server_error() {
+            (RETRY_AFTER, "2")
+        } else {
+            (WWW_AUTHENTICATE, "Bearer")
+        };
+        for (name, value) in [(CONTENT_TYPE, "text/plain; charset=utf-8"), advice] {
+            let value = HeaderValue::from_static(value);
+            response.headers_mut().insert(name, value);
+        }
+        response
+    }
+
+    /// A stable name for the cause, fit for a metric label.
+    pub fn reason(&self) -> &'static str {
+        use {CredentialError as C, DelegationError as D};
+        match self {
+            Self::Credential(error) => match error {
+                C::NoneConfigured => "no_credentials_configured",
+                C::Missing => "missing_credential",
+                C::Unknown => "unknown_credential",
+                C::AmbiguousHeader(_) | C::InvalidUser(_) => "malformed_credential",
+                C::ExpiredKey(_) => "expired_key",
+                C::UserToken(error) if error.is_unavailable() => error.reason(),
+                C::UserToken(_) => "invalid_user_token",
+                C::UntrustedProxy => "untrusted_proxy",
+                C::Custom(_) => "refused_credential",
+            },
+            Self::Delegation(error) => match error {
+                D::InvalidHeader => "malformed",
+                D::NoMint => "no_mint",
+                D::Token(error) => error.reason(),
+                D::WrongCredential(_) => "wrong_credential",
+                D::WrongCaller { .. } | D::InvalidBinding => "wrong_caller",
+                D::Inactive => "inactive",
+            },
+        }
+    }
+
+    pub(crate) fn token_error(&self) -> Option<&TokenError> {
+        match self {
+            Self::Credential(CredentialError::UserToken(error))
+            | Self::Delegation(DelegationError::Token(error)) => Some(error),
+            _ => None,
+        }
+    }
+}

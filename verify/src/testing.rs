@@ -1,0 +1,181 @@
+//! Tokens and identities for an agent's own tests. Everything here panics on bad arguments.
+//!
+//! ```
+//! use procura_verify::testing::TestMint;
+//!
+//! let mint = TestMint::new();
+//! let verifier = mint.verifier("prod/billing").build()?;
+//!
+//! let call = mint.token("prod/support", "prod/billing").user("alice");
+//! assert_eq!(verifier.check(&call.headers(), None)?.end_user(), "alice");
+//! assert!(verifier.check(&call.expired().headers(), None).is_err());
+//!
+//! // Or skip the layer, and call a handler with an identity.
+//! let identity = mint.token("prod/support", "prod/billing").asserted().identity();
+//! assert!(!identity.user_memory());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::HeaderMap;
+use http::header::AUTHORIZATION;
+use procura_jwks::{Algorithm, KeySet, KeySource, Signer, SigningKey, Timestamp, sign_token};
+use serde_json::{Map, Value};
+
+use crate::{
+    AgentName, ClientKey, Credential, Credentials, DELEGATION_TOKEN_TYPE, Identity, KeyHash,
+    Origin, Verifier, VerifierBuilder, header,
+};
+
+/// The identity of a call that holds `credential` and no delegation.
+pub fn identity(credential: Credential) -> Identity {
+    Identity::direct(credential)
+}
+
+/// A mint with a new key of its own, which signs whatever it is asked to.
+#[derive(Clone, Debug)]
+pub struct TestMint(Arc<SigningKey>);
+
+impl TestMint {
+    /// The `iss` of its tokens.
+    pub const ISSUER: &str = "https://mint.test";
+    /// The identity provider of its verified users.
+    pub const PROVIDER: &str = "https://provider.test";
+    /// The client key that [`verifier`](Self::verifier) accepts and [`TestToken::headers`] sends.
+    pub const CLIENT_KEY: &str = "test-client-key";
+
+    /// A mint with a new ES256 key.
+    pub fn new() -> Self {
+        Self::with_key(SigningKey::generate(Algorithm::Es256).expect("a new key"))
+    }
+
+    /// A mint with this key.
+    pub fn with_key(key: SigningKey) -> Self {
+        Self(Arc::new(key))
+    }
+
+    /// Its public key. [`KeySet::to_json`] gives the document to serve or save.
+    pub fn key_set(&self) -> KeySet {
+        KeySet::new([self.0.public_key().clone()])
+    }
+
+    /// A verifier for `agent` that trusts this mint and accepts [`CLIENT_KEY`](Self::CLIENT_KEY).
+    pub fn verifier(&self, agent: &str) -> VerifierBuilder {
+        let key = ClientKey::new("test", KeyHash::of(Self::CLIENT_KEY));
+        Verifier::builder(agent_name(agent))
+            .mint_keys(Self::ISSUER, KeySource::fixed(self.key_set()))
+            .credentials(Credentials::new().client_key(key))
+    }
+
+    /// A token for a call from `caller` to `target`: for the verified user `alice`, with one hop
+    /// and ten minutes of life.
+    pub fn token(&self, caller: &str, target: &str) -> TestToken {
+        let (caller, target) = (agent_name(caller), agent_name(target));
+        let token = TestToken {
+            mint: self.clone(),
+            claims: Map::new(),
+            target: target.clone(),
+        };
+        token
+            .user("alice")
+            .hops(1)
+            .expires_at(Timestamp::now() + Duration::from_secs(600))
+            .claim("iss", Self::ISSUER)
+            .claim("aud", target.audience())
+            .claim("act", serde_json::json!({ "sub": caller.actor() }))
+            .claim("origin", Origin::Oidc.as_str())
+            .claim("sub_iss", Self::PROVIDER)
+    }
+
+    /// Signs any claims, such as a user's JWT where this stands in for an identity provider.
+    pub fn sign(&self, token_type: &str, claims: &Value) -> String {
+        sign_token(&*self.0, token_type, claims.to_string().as_bytes()).expect("a signature")
+    }
+}
+
+impl Default for TestMint {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// A delegation token that is not signed yet.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct TestToken {
+    mint: TestMint,
+    target: AgentName,
+    claims: Map<String, Value>,
+}
+
+impl TestToken {
+    /// Sets `sub`.
+    pub fn user(self, user: &str) -> Self {
+        self.claim("sub", user)
+    }
+
+    /// Makes the user one that the caller asserted.
+    pub fn asserted(self) -> Self {
+        let origin = Origin::A2aAsserted;
+        self.claim("origin", origin.as_str()).without("sub_iss")
+    }
+
+    /// Sets `del`.
+    pub fn hops(self, hops: u64) -> Self {
+        self.claim("del", hops)
+    }
+
+    /// Sets `exp`.
+    pub fn expires_at(self, moment: Timestamp) -> Self {
+        self.claim("exp", moment.unix())
+    }
+
+    /// Makes it one that expired an hour ago.
+    pub fn expired(self) -> Self {
+        self.expires_at(Timestamp::now() - Duration::from_secs(3600))
+    }
+
+    /// Sets any claim.
+    pub fn claim(mut self, name: &str, value: impl Into<Value>) -> Self {
+        self.claims.insert(name.to_owned(), value.into());
+        self
+    }
+
+    /// Removes a claim.
+    pub fn without(mut self, name: &str) -> Self {
+        self.claims.remove(name);
+        self
+    }
+
+    /// The claims as they stand.
+    pub fn claims(&self) -> Value {
+        self.claims.clone().into()
+    }
+
+    /// The signed token.
+    pub fn sign(&self) -> String {
+        self.mint.sign(DELEGATION_TOKEN_TYPE, &self.claims())
+    }
+
+    /// The headers of a call with this token and [`TestMint::CLIENT_KEY`].
+    pub fn headers(&self) -> HeaderMap {
+        let bearer = format!("Bearer {}", TestMint::CLIENT_KEY);
+        [(AUTHORIZATION, bearer), (header::DELEGATION, self.sign())]
+            .into_iter()
+            .map(|(name, value)| (name, value.try_into().expect("ASCII")))
+            .collect()
+    }
+
+    /// The identity that the target would see.
+    pub fn identity(&self) -> Identity {
+        let verifier = self.mint.verifier(self.target.as_str()).build();
+        (verifier.expect("a verifier").check(&self.headers(), None))
+            .unwrap_or_else(|refusal| panic!("the test token is refused: {refusal}"))
+    }
+}
+
+fn agent_name(text: &str) -> AgentName {
+    text.parse().unwrap_or_else(|error| panic!("{error}"))
+}

@@ -1,0 +1,183 @@
+//! Configuration of a [`Verifier`].
+
+use std::fmt;
+use std::sync::Arc;
+
+use ipnet::IpNet;
+use procura_jwks::{Clock, KeySource, TokenCache};
+
+use super::delegations::{Delegations, MintKind};
+use super::{Parts, Verifier};
+use crate::authentication::{Authentication, Trust};
+use crate::{AgentName, Authenticator, Credentials, TrustedIssuer, UserConfirmer};
+#[cfg(feature = "remote")]
+use crate::{FetchError, HttpClient, KeyLocation};
+
+/// Makes a [`Verifier`]. With nothing set, it admits nobody and refuses every delegation.
+#[must_use]
+pub struct VerifierBuilder {
+    agent: AgentName,
+    credentials: Credentials,
+    trust: Trust,
+    mint: Option<(MintKind, MintKeys)>,
+    issuer: Option<String>,
+    confirmer: Option<Box<dyn UserConfirmer>>,
+    clock: Clock,
+}
+
+enum MintKeys {
+    Given(KeySource),
+    #[cfg(feature = "remote")]
+    At(KeyLocation),
+}
+
+/// Why a verifier cannot be built.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message documents its variant")]
+pub enum BuildError {
+    #[cfg(feature = "remote")]
+    #[error("the mint's keys cannot be fetched: {0}")]
+    Mint(FetchError),
+    #[error("the OIDC issuer's keys cannot be fetched: {0}")]
+    Provider(String),
+}
+
+impl VerifierBuilder {
+    pub(super) fn new(agent: AgentName) -> Self {
+        Self {
+            agent,
+            credentials: Credentials::new(),
+            trust: Trust::default(),
+            mint: None,
+            issuer: None,
+            confirmer: None,
+            clock: Clock::system(),
+        }
+    }
+
+    /// Trusts the Procura mint at `url`, whose metadata gives its issuer and keys.
+    #[cfg(feature = "remote")]
+    pub fn mint(mut self, url: impl Into<String>) -> Self {
+        self.mint = Some((
+            MintKind::Procura,
+            MintKeys::At(KeyLocation::Mint(url.into())),
+        ));
+        self
+    }
+
+    /// Trusts another mint, such as Omnia's, by the URL or the path of its key set. Its tokens
+    /// may have a `typ` of `JWT` or none, and any `iss` unless you set [`issuer`](Self::issuer).
+    #[cfg(feature = "remote")]
+    pub fn jwks(mut self, url_or_path: &str) -> Self {
+        let location = KeyLocation::url_or_file(url_or_path);
+        self.mint = Some((MintKind::Other, MintKeys::At(location)));
+        self
+    }
+
+    /// Trusts a Procura mint whose keys you supply.
+    pub fn mint_keys(mut self, issuer: impl Into<String>, keys: KeySource) -> Self {
+        self.mint = Some((MintKind::Procura, MintKeys::Given(keys)));
+        self.issuer(issuer)
+    }
+
+    /// Trusts another mint whose keys you supply, on the terms of `jwks`.
+    pub fn jwks_keys(mut self, keys: KeySource) -> Self {
+        self.mint = Some((MintKind::Other, MintKeys::Given(keys)));
+        self
+    }
+
+    /// Requires this `iss` of delegation tokens.
+    pub fn issuer(mut self, issuer: impl Into<String>) -> Self {
+        self.issuer = Some(issuer.into());
+        self
+    }
+
+    /// The credentials to accept. [`Verifier::set_credentials`] changes them later.
+    pub fn credentials(mut self, credentials: Credentials) -> Self {
+        self.credentials = credentials;
+        self
+    }
+
+    /// Also accepts a kind of credential of your own.
+    pub fn authenticator(mut self, authenticator: impl Authenticator) -> Self {
+        self.trust.custom.push(Box::new(authenticator));
+        self
+    }
+
+    /// Gives the keys and the user claim for [`Oidc`](crate::Oidc) credentials with this issuer,
+    /// in place of discovery and `sub`. It admits nobody by itself.
+    pub fn trusted_issuer(mut self, issuer: TrustedIssuer) -> Self {
+        self.trust.issuers.push(issuer);
+        self
+    }
+
+    /// Believes [`EdgeTrust`](crate::EdgeTrust) headers from these addresses.
+    pub fn trusted_proxy(mut self, range: impl Into<IpNet>) -> Self {
+        self.trust.proxies.push(range.into());
+        self
+    }
+
+    /// Admits everybody, as `unauthenticated`, while no kind of credential is configured.
+    pub fn allow_unauthenticated(mut self, allow: bool) -> Self {
+        self.trust.allow_unauthenticated = allow;
+        self
+    }
+
+    /// Asks `confirmer` about each delegation of a verified user.
+    pub fn confirm_users(mut self, confirmer: impl UserConfirmer) -> Self {
+        self.confirmer = Some(Box::new(confirmer));
+        self
+    }
+
+    /// Fetches keys with this client, which may trust a private CA.
+    #[cfg(feature = "remote")]
+    pub fn http_client(mut self, http: HttpClient) -> Self {
+        self.trust.http = http;
+        self
+    }
+
+    /// Takes the time from `clock`.
+    pub fn clock(mut self, clock: Clock) -> Self {
+        self.clock = clock;
+        self
+    }
+
+    /// Makes the verifier. It does not wait for the network, so a server starts while its mint is
+    /// down, and answers delegated calls with 503 until it has keys.
+    pub fn build(self) -> Result<Verifier, BuildError> {
+        let delegations = match self.mint {
+            None => None,
+            Some((kind, keys)) => Some(Delegations {
+                keys: match keys {
+                    MintKeys::Given(keys) => keys,
+                    #[cfg(feature = "remote")]
+                    MintKeys::At(location) => KeySource::remote(location, self.trust.http.clone())
+                        .map_err(BuildError::Mint)?,
+                },
+                kind,
+                issuer: self.issuer,
+                seen: TokenCache::new(),
+            }),
+        };
+        let authentication = Authentication::new(self.trust, self.credentials);
+        if let Some(Err(cause)) = authentication.provider_keys() {
+            return Err(BuildError::Provider(cause));
+        }
+        Ok(Verifier(Arc::new(Parts {
+            agent: self.agent,
+            authentication,
+            delegations,
+            confirmer: self.confirmer,
+            clock: self.clock,
+        })))
+    }
+}
+
+impl fmt::Debug for VerifierBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("VerifierBuilder")
+            .field("agent", &self.agent)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,120 @@
+//! The second half of verification: the delegation token, and its fit with the credential.
+
+use procura_jwks::{KeySource, Timestamp, TokenCache, TokenError, UnverifiedToken, VerifiedToken};
+
+use crate::{
+    AgentName, CallerBinding, DELEGATION_TOKEN_TYPE, Delegation, DelegationError, Identity, LEEWAY,
+    MAX_DELEGATION_BYTES, Origin,
+};
+
+/// Whose mint signs the tokens.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum MintKind {
+    /// Ours, which always sets `typ` and `iss`.
+    Procura,
+    /// Another, of which only the six documented claims are known.
+    Other,
+}
+
+/// Verifies one mint's tokens for one agent.
+pub(super) struct Delegations {
+    pub(super) keys: KeySource,
+    pub(super) kind: MintKind,
+    pub(super) issuer: Option<String>,
+    /// Each token's identity on the credential that it first came with.
+    pub(super) seen: TokenCache<Identity>,
+}
+
+impl Delegations {
+    /// `own_provider` gives the target's OIDC issuer, for a token that names no provider.
+    pub(super) fn check(
+        &self,
+        text: &str,
+        target: &AgentName,
+        caller: Identity,
+        now: Timestamp,
+        own_provider: impl FnOnce() -> Option<String>,
+    ) -> Result<Identity, DelegationError> {
+        if let Some(seen) = self.seen.get(text)
+            && let Some(delegation) = seen.delegation()
+        {
+            check_use(delegation, &caller, now)?;
+            if seen.came_on(&caller) {
+                return Ok(seen);
+            }
+            return Ok(self.identity(delegation.clone(), caller, own_provider));
+        }
+        let token = self.verify(text)?;
+        let delegation = Delegation::read(&token)?;
+        delegation.check_audience(target)?;
+        check_use(&delegation, &caller, now)?;
+        let identity = self.identity(delegation, caller, own_provider);
+        self.seen.insert(&token, identity.clone());
+        Ok(identity)
+    }
+
+    fn verify<'a>(&self, text: &'a str) -> Result<VerifiedToken<'a>, TokenError> {
+        let token = UnverifiedToken::parse_within(text, MAX_DELEGATION_BYTES)?;
+        self.check_type(&token)?;
+        let token = token.verify(&self.keys)?;
+        let published = token
+            .key_issuer()
+            .filter(|_| self.kind == MintKind::Procura);
+        if let Some(expected) = self.issuer.as_deref().or(published) {
+            let found = token.claims().string("iss").unwrap_or_default();
+            if found != expected {
+                return Err(TokenError::wrong_issuer(found, [expected]));
+            }
+        }
+        Ok(token)
+    }
+
+    fn check_type(&self, token: &UnverifiedToken<'_>) -> Result<(), TokenError> {
+        let is_generic = || token.token_type().is_none() || token.has_type("jwt");
+        let expected = match self.kind {
+            _ if token.has_type(DELEGATION_TOKEN_TYPE) => return Ok(()),
+            MintKind::Other if is_generic() => return Ok(()),
+            MintKind::Other => "delegation+jwt, JWT or absent",
+            MintKind::Procura => DELEGATION_TOKEN_TYPE,
+        };
+        let found = token.token_type().map(Into::into);
+        Err(TokenError::WrongType { found, expected })
+    }
+
+    fn identity(
+        &self,
+        delegation: Delegation,
+        caller: Identity,
+        own_provider: impl FnOnce() -> Option<String>,
+    ) -> Identity {
+        let provider = match delegation.user_issuer() {
+            _ if !delegation.is_verified() => None,
+            Some(named) => Some(named.to_owned()),
+            None => own_provider()
+                .or_else(|| delegation.issuer().map(str::to_owned))
+                .or_else(|| self.keys.location()),
+        };
+        Identity::delegated(delegation, caller, &provider.unwrap_or_default())
+    }
+}
+
+/// The checks whose result can differ between two uses of one token.
+fn check_use(
+    delegation: &Delegation,
+    caller: &Identity,
+    now: Timestamp,
+) -> Result<(), DelegationError> {
+    delegation.validity().check(now, LEEWAY)?;
+    if !matches!(caller.origin(), Origin::ClientKey | Origin::SharedToken) {
+        return Err(DelegationError::WrongCredential(caller.origin().clone()));
+    }
+    match caller.binding() {
+        CallerBinding::Unbound => Ok(()),
+        CallerBinding::Agent(bound) if bound == delegation.actor() => Ok(()),
+        CallerBinding::Agent(bound) => Err(DelegationError::WrongCaller {
+            bound: bound.clone(),
+            actor: delegation.actor().clone(),
+        }),
+        CallerBinding::Nobody => Err(DelegationError::InvalidBinding),
+    }
+}
