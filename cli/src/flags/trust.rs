@@ -1,1 +1,84 @@
-//! .
+//! What a target trusts, for `procura guard` and `procura verify`.
+
+use std::net::IpAddr;
+
+use anyhow::Context;
+use ipnet::IpNet;
+use procura_verify::{AgentName, Credentials, KeyLocation, Verifier, VerifierBuilder};
+
+use super::issuers::{IssuerFlags, open_keys};
+
+#[derive(clap::Args)]
+pub(crate) struct TrustFlags {
+    /// The Procura mint whose tokens to accept
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "PROCURA_MINT",
+        conflicts_with = "jwks"
+    )]
+    pub(crate) mint: Option<String>,
+
+    /// The key set, as a URL or a file, of another mint whose tokens to accept
+    #[arg(long, value_name = "JWKS", env = "PROCURA_JWKS")]
+    jwks: Option<String>,
+
+    /// With --jwks, the `iss` that delegation tokens must have
+    #[arg(
+        long,
+        value_name = "ISS",
+        env = "PROCURA_JWKS_ISSUER",
+        requires = "jwks"
+    )]
+    issuer: Option<String>,
+
+    #[command(flatten)]
+    pub(crate) issuers: IssuerFlags,
+
+    /// An address or CIDR range whose edge-trust headers to believe. Repeatable
+    #[arg(long, value_name = "CIDR", env = "PROCURA_TRUSTED_PROXY", value_delimiter = ',', value_parser = address_range)]
+    trusted_proxy: Vec<IpNet>,
+
+    /// Admit everybody to an agent that has no `externalAuth`
+    #[arg(long, env = "PROCURA_ALLOW_UNAUTHENTICATED")]
+    allow_unauthenticated: bool,
+}
+
+impl TrustFlags {
+    /// A verifier for `agent`, ready to build.
+    pub(crate) async fn verifier(
+        &self,
+        agent: &AgentName,
+        credentials: Credentials,
+    ) -> anyhow::Result<VerifierBuilder> {
+        let http = self.issuers.http_client()?;
+        let mut builder = Verifier::builder(agent.clone())
+            .http_client(http.clone())
+            .allow_unauthenticated(self.allow_unauthenticated);
+        if let Some(mint) = &self.mint {
+            builder = builder.mint(mint);
+        }
+        if let Some(jwks) = &self.jwks {
+            let keys = open_keys(KeyLocation::url_or_file(jwks), &http).await;
+            builder = builder.jwks_keys(keys.context("--jwks")?);
+        }
+        if let Some(issuer) = &self.issuer {
+            builder = builder.issuer(issuer);
+        }
+        let own_issuer = credentials.oidc.as_ref().map(|oidc| oidc.issuer.as_str());
+        for issuer in self.issuers.trusted_issuers(&http, own_issuer).await? {
+            builder = builder.trusted_issuer(issuer);
+        }
+        for &range in &self.trusted_proxy {
+            builder = builder.trusted_proxy(range);
+        }
+        Ok(builder.credentials(credentials))
+    }
+}
+
+fn address_range(text: &str) -> Result<IpNet, &'static str> {
+    let text = text.trim();
+    text.parse()
+        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
+        .map_err(|_| "write an address or a range, such as 10.0.0.0/8")
+}
