@@ -1,0 +1,90 @@
+//! What a policy is asked about.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use http::HeaderMap;
+use procura_verify::Identity;
+use serde::{Deserialize, Deserializer};
+
+/// The registry of calls that reach the guard. Its tools are the A2A 1.0 method names.
+pub const INBOUND_REGISTRY: &str = "a2a-inbound";
+/// The registry of the client's calls. Its tools are named `a2a__<agent>__<skill>`.
+pub const OUTBOUND_REGISTRY: &str = "a2a";
+
+/// A call to decide.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    /// What `spec.selector.registry` is compared with.
+    pub registry: &'a str,
+    /// What `spec.selector.tools` are compared with.
+    pub tool: &'a str,
+    /// Whom the call is for: an [`Identity`], or [`IdentityFields`].
+    pub identity: &'a dyn Principal,
+    /// The call's headers. Remove credentials first: a policy could copy them elsewhere.
+    pub headers: &'a HeaderMap,
+}
+
+/// Someone whom a call is made for.
+pub trait Principal: Sync {
+    /// What policies see as `identity`. It is asked for only when a policy selects the call.
+    fn fields(&self) -> Cow<'_, IdentityFields>;
+}
+
+/// What policies see as `identity`. A field with no value is empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct IdentityFields {
+    /// How the caller was established, such as `oidc` or `client-key`.
+    #[serde(deserialize_with = "null_as_default")]
+    pub origin: String,
+    /// The holder of the credential or, in a delegated call, the user.
+    #[serde(deserialize_with = "null_as_default")]
+    pub subject: String,
+    /// The user.
+    #[serde(deserialize_with = "null_as_default")]
+    pub end_user: String,
+    /// A verified user's identity provider.
+    #[serde(deserialize_with = "null_as_default")]
+    pub issuer: String,
+    /// The opaque key of the caller's data, and Cedar's `User`.
+    #[serde(deserialize_with = "null_as_default")]
+    pub owner: String,
+    /// The credential's claims, or the `a2a_delegation_*` ones.
+    #[serde(deserialize_with = "null_as_default")]
+    pub claims: BTreeMap<String, String>,
+}
+
+impl From<&Identity> for IdentityFields {
+    fn from(identity: &Identity) -> Self {
+        Self {
+            origin: identity.origin().to_string(),
+            subject: identity.subject().to_owned(),
+            end_user: identity.end_user().to_owned(),
+            issuer: identity.issuer().unwrap_or_default().to_owned(),
+            owner: identity.owner().to_string(),
+            claims: identity.claims().clone(),
+        }
+    }
+}
+
+impl Principal for IdentityFields {
+    fn fields(&self) -> Cow<'_, IdentityFields> {
+        Cow::Borrowed(self)
+    }
+}
+
+impl Principal for Identity {
+    fn fields(&self) -> Cow<'_, IdentityFields> {
+        Cow::Owned(self.into())
+    }
+}
+
+/// Go writes an empty map as `null`.
+pub(crate) fn null_as_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + Default,
+{
+    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+}

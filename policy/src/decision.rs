@@ -1,0 +1,49 @@
+//! What the policies answer.
+
+use http::HeaderMap;
+
+/// The verdict on one call.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct Decision {
+    /// Why the call must not be made. `None` allows it.
+    pub denial: Option<Denial>,
+    /// The first denial that a policy in audit mode would have given.
+    pub would_deny: Option<Denial>,
+    /// Headers for an allowed call. Each replaces any of its name that the call has.
+    pub injected_headers: HeaderMap,
+}
+
+impl Decision {
+    /// The headers to inject if the call is allowed, else the denial.
+    pub fn into_result(self) -> Result<HeaderMap, Denial> {
+        self.denial.map_or(Ok(self.injected_headers), Err)
+    }
+}
+
+/// Why a call is denied.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("denied by {rule}: {message}")]
+pub struct Denial {
+    /// A rule's name, a Cedar `@id`, `required-claim:<claim>`, `producer:<name>`,
+    /// `header-injection:<header>`, `no-matching-permit` or `invalid-policy`.
+    pub rule: String,
+    /// What to tell the caller.
+    pub message: String,
+    /// The ToolPolicy that denied. `no-matching-permit` has none.
+    pub policy: Option<String>,
+}
+
+impl Denial {
+    pub(crate) fn new(rule: impl Into<String>, message: impl Into<String>) -> Self {
+        Self {
+            rule: rule.into(),
+            message: message.into(),
+            policy: None,
+        }
+    }
+
+    pub(crate) fn failure(rule: impl Into<String>, cause: &str) -> Self {
+        Self::new(rule, format!("policy evaluation failed: {cause}"))
+    }
+}

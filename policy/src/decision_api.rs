@@ -1,0 +1,124 @@
+//! `POST /v1/decision`, through which an agent in any language asks about its own tool calls.
+
+use std::collections::BTreeMap;
+
+use axum::body::Bytes;
+use axum::extract::rejection::BytesRejection;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use axum::{Json, Router};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::call::null_as_default;
+use crate::injection::capitalized;
+use crate::{Call, Decision, IdentityFields, Policies};
+
+const TOOL_NAME: &str = "X-Omnia-Tool-Name";
+const TOOL_REGISTRY: &str = "X-Omnia-Tool-Registry";
+const MAX_REQUEST_BYTES: usize = 16 << 20;
+
+/// Serves the decision API. It believes the identity that it is given, so keep it on loopback.
+pub fn decision_router(policies: Policies) -> Router {
+    Router::new()
+        .route("/v1/decision", post(decide))
+        .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
+        .with_state(policies)
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with `headers`, `body` and `identity`")]
+struct Request {
+    headers: BTreeMap<String, String>,
+    #[serde(default)]
+    body: Value,
+    #[serde(default, deserialize_with = "null_as_default")]
+    identity: IdentityFields,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Answer {
+    allow: bool,
+    denied_by: String,
+    message: String,
+    mode: &'static str,
+    would_deny: bool,
+    injected_headers: BTreeMap<String, String>,
+}
+
+async fn decide(State(policies): State<Policies>, body: Result<Bytes, BytesRejection>) -> Response {
+    let (status, error) = match body.map(|body| answer(&policies, &body)) {
+        Ok(Ok(answer)) => return Json(answer).into_response(),
+        Ok(Err(error)) => (StatusCode::BAD_REQUEST, error),
+        Err(rejection) if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE => (
+            rejection.status(),
+            format!("the request is over {} MiB", MAX_REQUEST_BYTES >> 20),
+        ),
+        Err(rejection) => (rejection.status(), rejection.body_text()),
+    };
+    (status, Json(json!({"allow": false, "error": error}))).into_response()
+}
+
+fn answer(policies: &Policies, body: &[u8]) -> Result<Answer, String> {
+    let request: Request = serde_json::from_slice(body).map_err(|error| error.to_string())?;
+    let headers = header_map(&request.headers)?;
+    let call = Call {
+        registry: required(&headers, TOOL_REGISTRY)?,
+        tool: required(&headers, TOOL_NAME)?,
+        identity: &request.identity,
+        headers: &headers,
+    };
+    Ok(policies.decide(&call, || request.body).into())
+}
+
+fn header_map(given: &BTreeMap<String, String>) -> Result<HeaderMap, String> {
+    let mut headers = HeaderMap::new();
+    for (name, value) in given {
+        let parsed = (name.parse::<HeaderName>().ok())
+            .zip(HeaderValue::from_bytes(value.as_bytes()).ok())
+            .ok_or_else(|| format!("headers: {name:?} is not a valid header"))?;
+        match headers.try_insert(parsed.0, parsed.1) {
+            Ok(None) => {}
+            Ok(Some(_)) => return Err(format!("headers: {name:?} is given twice")),
+            Err(_) => return Err("headers: there are too many".to_owned()),
+        }
+    }
+    Ok(headers)
+}
+
+/// Without it no policy would select the call, and a slip would read as permission.
+fn required<'a>(headers: &'a HeaderMap, name: &str) -> Result<&'a str, String> {
+    let value = headers
+        .get(name)
+        .and_then(|value| str::from_utf8(value.as_bytes()).ok());
+    value
+        .map(str::trim)
+        .filter(|text| !text.is_empty())
+        .ok_or_else(|| format!("headers: {name} is missing"))
+}
+
+impl From<Decision> for Answer {
+    fn from(decision: Decision) -> Self {
+        let allow = decision.denial.is_none();
+        let would_deny = allow && decision.would_deny.is_some();
+        let denial = decision.denial.or(decision.would_deny);
+        let (denied_by, message) = denial.map(|d| (d.rule, d.message)).unwrap_or_default();
+        let injected = decision.injected_headers.iter().map(|(name, value)| {
+            (
+                capitalized(name),
+                String::from_utf8_lossy(value.as_bytes()).into_owned(),
+            )
+        });
+        Self {
+            allow,
+            denied_by,
+            message,
+            mode: if would_deny { "audit" } else { "enforce" },
+            would_deny,
+            injected_headers: injected.collect(),
+        }
+    }
+}

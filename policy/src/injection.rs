@@ -1,0 +1,138 @@
+//! Headers that a policy adds to an allowed call.
+
+use cel::Value;
+use http::{HeaderName, HeaderValue};
+
+use crate::Denial;
+use crate::cel::{Environment, Expression, Scope};
+use crate::spec::HeaderInjection;
+
+const IDENTITY_PREFIXES: [&str; 2] = ["x-omnia-", "x-procura-"];
+const IDENTITY_HEADERS: [&str; 8] = [
+    "authorization",
+    "cookie",
+    "proxy-authorization",
+    "x-datarobot-external-access-token",
+    "x-end-user-id",
+    "x-user-email",
+    "x-user-id",
+    "x-user-roles",
+];
+/// With one of these changed, the agent could read another call than the one that was decided.
+const FRAMING_HEADERS: [&str; 12] = [
+    "a2a-version",
+    "connection",
+    "content-encoding",
+    "content-length",
+    "content-type",
+    "expect",
+    "host",
+    "keep-alive",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+];
+
+pub(crate) struct Injection {
+    pub(crate) header: HeaderName,
+    source: Source,
+}
+
+enum Source {
+    Fixed(HeaderValue),
+    Computed(Expression),
+}
+
+impl Injection {
+    pub(crate) fn compile(spec: HeaderInjection, cel: &Environment) -> Result<Self, String> {
+        let name = &spec.header;
+        let header: HeaderName = name
+            .parse()
+            .map_err(|_| format!("{name:?} is not a header name"))?;
+        let folded = folded(header.as_str());
+        if IDENTITY_HEADERS.contains(&&*folded)
+            || IDENTITY_PREFIXES
+                .iter()
+                .any(|prefix| folded.starts_with(prefix))
+        {
+            return Err(format!(
+                "{name} is a credential or identity header, which no policy may set"
+            ));
+        }
+        if FRAMING_HEADERS.contains(&&*folded) {
+            return Err(format!(
+                "{name} says how to read the request, so no policy may set it"
+            ));
+        }
+        let source = match (spec.value, spec.cel) {
+            (Some(value), None) => Source::Fixed(header_value(&value)?),
+            (None, Some(source)) => Source::Computed(cel.compile(&source)?),
+            _ => return Err("give either `value` or `cel`".to_owned()),
+        };
+        Ok(Self { header, source })
+    }
+
+    pub(crate) fn expression(&self) -> Option<&Expression> {
+        match &self.source {
+            Source::Fixed(_) => None,
+            Source::Computed(expression) => Some(expression),
+        }
+    }
+
+    /// `protected` are further headers that carry identity where the policy is applied.
+    pub(crate) fn value(
+        &self,
+        scope: &Scope<'_>,
+        protected: &[&[String]],
+    ) -> Result<HeaderValue, Denial> {
+        let is_this = |name: &String| folded(name) == folded(self.header.as_str());
+        let value = match &self.source {
+            _ if protected.iter().copied().flatten().any(is_this) => {
+                Err("it is an identity header, which no policy may set".to_owned())
+            }
+            Source::Fixed(value) => Ok(value.clone()),
+            Source::Computed(expression) => {
+                scope.evaluate(expression).and_then(|value| match value {
+                    Value::String(text) => header_value(&text),
+                    Value::Bool(flag) => header_value(&flag.to_string()),
+                    Value::Int(number) => header_value(&number.to_string()),
+                    Value::UInt(number) => header_value(&number.to_string()),
+                    Value::Float(number) => header_value(&number.to_string()),
+                    other => Err(format!("a header cannot hold a {}", other.type_of())),
+                })
+            }
+        };
+        value.map_err(|cause| {
+            Denial::failure(
+                format!("header-injection:{}", capitalized(&self.header)),
+                &cause,
+            )
+        })
+    }
+}
+
+/// The spelling that policies see and write: `X-Request-Id`.
+pub(crate) fn capitalized(name: &HeaderName) -> String {
+    let mut previous = '-';
+    let letters =
+        name.as_str()
+            .chars()
+            .map(|letter| match std::mem::replace(&mut previous, letter) {
+                '-' => letter.to_ascii_uppercase(),
+                _ => letter,
+            });
+    letters.collect()
+}
+
+/// CGI-style servers read `X_User_Id` as `x-user-id`.
+fn folded(name: &str) -> String {
+    name.to_ascii_lowercase().replace('_', "-")
+}
+
+fn header_value(text: &str) -> Result<HeaderValue, String> {
+    let mut value = HeaderValue::from_bytes(text.as_bytes())
+        .map_err(|_| "the value has a line break or another control character")?;
+    value.set_sensitive(true);
+    Ok(value)
+}

@@ -1,0 +1,147 @@
+//! The policies that one agent applies, kept in step with the manifests.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use http::HeaderName;
+use procura_manifests::{Manifests, Problem, Severity, Snapshot, ToolPolicy};
+use procura_verify::AgentName;
+
+use crate::policy_set::{PolicySet, Terms};
+use crate::{Call, Decision};
+
+/// What becomes of a call that nothing denies and no `permit` matches.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Unmatched {
+    /// It is allowed, unless an enforcing policy on its registry has Cedar text.
+    #[default]
+    Allow,
+    /// It is denied, as with `--require-policy`.
+    Deny,
+}
+
+/// The ToolPolicies of one agent's namespace, compiled. Clones share them.
+#[derive(Clone)]
+pub struct Policies {
+    agent: AgentName,
+    unmatched: Unmatched,
+    protected_headers: Arc<[String]>,
+    current: Arc<ArcSwap<Loaded>>,
+    /// Keeps the manifests reloading for as long as the policies are in use.
+    _manifests: Option<Manifests>,
+}
+
+struct Loaded {
+    sources: Vec<ToolPolicy>,
+    set: Arc<PolicySet>,
+    edge_headers: Vec<String>,
+}
+
+impl Policies {
+    /// The policies of one snapshot.
+    pub fn new(snapshot: &Snapshot, agent: AgentName, unmatched: Unmatched) -> Self {
+        Self {
+            current: Arc::new(ArcSwap::from_pointee(Loaded::new(snapshot, &agent, None))),
+            agent,
+            unmatched,
+            protected_headers: Arc::default(),
+            _manifests: None,
+        }
+    }
+
+    /// Policies that are compiled again whenever they change in `manifests`.
+    pub fn follow(manifests: &Manifests, agent: AgentName, unmatched: Unmatched) -> Self {
+        let policies = Self::new(&manifests.snapshot(), agent.clone(), unmatched);
+        let current = Arc::downgrade(&policies.current);
+        manifests.on_change(move |snapshot| {
+            if let Some(current) = current.upgrade() {
+                let loaded = Loaded::new(snapshot, &agent, Some(&current.load_full()));
+                current.store(Arc::new(loaded));
+            }
+        });
+        Self {
+            _manifests: Some(manifests.clone()),
+            ..policies
+        }
+    }
+
+    /// Names more headers that carry identity. A policy that injects one denies the call.
+    ///
+    /// The standard ones, and those of the agent's `edgeTrust`, are always protected.
+    #[must_use]
+    pub fn protect_headers(mut self, names: impl IntoIterator<Item = HeaderName>) -> Self {
+        let added = names.into_iter().map(|name| name.as_str().to_owned());
+        self.protected_headers = self
+            .protected_headers
+            .iter()
+            .cloned()
+            .chain(added)
+            .collect();
+        self
+    }
+
+    /// Decides a call. `body` is called only if a policy that selects the call reads it.
+    pub fn decide(&self, call: &Call<'_>, body: impl FnOnce() -> serde_json::Value) -> Decision {
+        let loaded = self.current.load();
+        let terms = Terms {
+            agent: &self.agent,
+            unmatched: self.unmatched,
+            protected_headers: &[&self.protected_headers, &loaded.edge_headers],
+        };
+        loaded.set.decide(call, body, &terms)
+    }
+}
+
+impl fmt::Debug for Policies {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Policies")
+            .field("agent", &self.agent)
+            .field("unmatched", &self.unmatched)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Loaded {
+    fn new(snapshot: &Snapshot, agent: &AgentName, previous: Option<&Self>) -> Self {
+        let sources = snapshot.tool_policies(agent.namespace());
+        let set = match previous {
+            Some(previous) if previous.sources == sources => Arc::clone(&previous.set),
+            _ => {
+                let set = PolicySet::compile(sources);
+                for Problem {
+                    object,
+                    message: error,
+                    source,
+                    ..
+                } in errors(sources, &set)
+                {
+                    tracing::error!(object, error, source, "a policy cannot be enforced");
+                }
+                Arc::new(set)
+            }
+        };
+        let edge_headers = snapshot
+            .agent(agent)
+            .into_iter()
+            .flat_map(|agent| agent.edge_headers());
+        Self {
+            sources: sources.to_vec(),
+            set,
+            edge_headers: edge_headers.map(|name| name.as_str().to_owned()).collect(),
+        }
+    }
+}
+
+/// An error for each ToolPolicy, in any namespace, that cannot be enforced as it is written.
+pub fn problems(snapshot: &Snapshot) -> Vec<Problem> {
+    let sources: Vec<_> = snapshot.all_tool_policies().cloned().collect();
+    errors(&sources, &PolicySet::compile(&sources)).collect()
+}
+
+fn errors(sources: &[ToolPolicy], set: &PolicySet) -> impl Iterator<Item = Problem> {
+    sources
+        .iter()
+        .zip(set.policies())
+        .filter_map(|(source, policy)| Some(source.problem(Severity::Error, policy.error()?)))
+}

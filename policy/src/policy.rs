@@ -1,0 +1,232 @@
+//! One ToolPolicy, compiled.
+
+use std::collections::HashSet;
+
+use http::{HeaderName, HeaderValue};
+use procura_manifests::ToolPolicy;
+
+use crate::cedar::{self, Cedar, Question};
+use crate::cel::{Environment, Expression, Inputs, Scope};
+use crate::injection::Injection;
+use crate::spec::{self, Mode, OnFailure, Selector, Spec};
+use crate::{Denial, IdentityFields};
+
+pub(crate) struct Policy {
+    pub(crate) name: String,
+    /// `None` if it cannot be read, which selects the whole namespace.
+    pub(crate) selector: Option<Selector>,
+    /// The mode in which its Cedar text, if it has any, makes its registry ask for a `permit`.
+    pub(crate) asks_for_permit: Option<Mode>,
+    pub(crate) rules: Result<Rules, String>,
+}
+
+pub(crate) struct Rules {
+    pub(crate) mode: Mode,
+    pub(crate) inputs: Inputs,
+    on_failure: OnFailure,
+    required_claims: Vec<(String, Denial)>,
+    denies: Vec<(Expression, Denial)>,
+    producers: Vec<(String, Expression)>,
+    cedar: Option<Cedar>,
+    injections: Vec<Injection>,
+}
+
+/// What the policies that select a call know about it.
+pub(crate) struct Facts<'a> {
+    pub(crate) identity: &'a IdentityFields,
+    pub(crate) scope: &'a Scope<'a>,
+    pub(crate) question: &'a dyn Fn() -> Result<&'a Question, String>,
+    pub(crate) protected_headers: &'a [&'a [String]],
+}
+
+/// What a policy that does not deny a call gives it.
+pub(crate) struct Grant {
+    pub(crate) permitted: bool,
+    pub(crate) headers: Vec<(HeaderName, HeaderValue)>,
+}
+
+impl Policy {
+    pub(crate) fn compile(source: &ToolPolicy, cel: &Environment) -> Self {
+        let selector = spec::parse::<Selector>(&source.spec["selector"], "spec.selector").ok();
+        let rules = match &source.defect {
+            Some(defect) => Err(defect.clone()),
+            None => spec::parse(&source.spec, "spec")
+                .and_then(|spec| Rules::compile(spec, &source.name, cel)),
+        };
+        // Read apart from the rest, so that breaking a policy never opens its registry.
+        let has_text = source
+            .spec
+            .get("policy")
+            .is_some_and(|text| text.as_str().is_none_or(|text| !text.trim().is_empty()));
+        let mode = spec::parse(&source.spec["mode"], "spec.mode").unwrap_or_default();
+        Self {
+            name: source.name.clone(),
+            selector,
+            asks_for_permit: has_text.then_some(mode),
+            rules,
+        }
+    }
+
+    /// Why it cannot be enforced, and what follows.
+    pub(crate) fn error(&self) -> Option<String> {
+        let reach = match self.selector {
+            Some(_) => "all that it selects",
+            None => "every call in its namespace",
+        };
+        self.rules
+            .as_ref()
+            .err()
+            .map(|error| format!("{error}; it denies {reach}"))
+    }
+
+    /// A policy that does not compile is enforced whatever it says.
+    pub(crate) fn mode(&self) -> Mode {
+        self.rules
+            .as_ref()
+            .map_or(Mode::Enforce, |rules| rules.mode)
+    }
+
+    pub(crate) fn apply(&self, facts: &Facts<'_>) -> Result<Grant, Denial> {
+        let verdict = match &self.rules {
+            Ok(rules) => rules.apply(&self.name, facts),
+            Err(_) => Err(Denial::new(
+                "invalid-policy",
+                format!(
+                    "ToolPolicy {} is invalid; `procura check` says why",
+                    self.name
+                ),
+            )),
+        };
+        verdict.map_err(|denial| Denial {
+            policy: Some(self.name.clone()),
+            ..denial
+        })
+    }
+}
+
+impl Rules {
+    fn compile(spec: Spec, name: &str, cel: &Environment) -> Result<Self, String> {
+        let required_claims = compile_each("requiredClaims", spec.required_claims, |required| {
+            let claim = required.claim.0;
+            let message = required
+                .message
+                .unwrap_or_else(|| format!("the claim {claim} is required"));
+            let denial = Denial::new(format!("required-claim:{claim}"), message);
+            Ok((claim, denial))
+        })?;
+        let denies = compile_each("rules", spec.rules, |rule| {
+            let name = rule.name.0;
+            let condition = cel
+                .compile(&rule.deny.cel)
+                .map_err(|error| format!("{name}: {error}"))?;
+            let message = rule
+                .deny
+                .message
+                .unwrap_or_else(|| format!("forbidden by {name}"));
+            Ok((condition, Denial::new(name, message)))
+        })?;
+        let mut taken = HashSet::from(["identity".to_owned()]);
+        let producers = compile_each("producers", spec.producers, |producer| {
+            let name = producer.name.0;
+            if !taken.insert(name.clone()) {
+                return Err(format!("context.{name} is already taken"));
+            }
+            let value = cel
+                .compile(&producer.cel)
+                .map_err(|error| format!("{name}: {error}"))?;
+            Ok((name, value))
+        })?;
+        let injections = compile_each("headerInjection", spec.header_injection, |injection| {
+            Injection::compile(injection, cel)
+        })?;
+        let cedar = (!spec.policy.trim().is_empty())
+            .then(|| Cedar::compile(&spec.policy, name))
+            .transpose()
+            .map_err(|error| format!("spec.policy: {error}"))?;
+
+        let inputs = (denies.iter().map(|(condition, _)| condition))
+            .chain(producers.iter().map(|(_, value)| value))
+            .chain(injections.iter().filter_map(Injection::expression))
+            .fold(Inputs::default(), |all, expression| all | expression.inputs);
+        Ok(Self {
+            mode: spec.mode,
+            inputs,
+            on_failure: spec.on_failure,
+            required_claims,
+            denies,
+            producers,
+            cedar,
+            injections,
+        })
+    }
+
+    fn apply(&self, name: &str, facts: &Facts<'_>) -> Result<Grant, Denial> {
+        let fail = |denial: Denial| match self.on_failure {
+            OnFailure::Deny => Err(denial),
+            OnFailure::Allow => {
+                let (rule, error) = (denial.rule, denial.message);
+                tracing::warn!(policy = name, rule, error, "skipped, as onFailure is allow");
+                Ok(())
+            }
+        };
+        for (claim, denial) in &self.required_claims {
+            if facts
+                .identity
+                .claims
+                .get(claim)
+                .is_none_or(String::is_empty)
+            {
+                return Err(denial.clone());
+            }
+        }
+        for (condition, denial) in &self.denies {
+            match facts.scope.evaluate(condition) {
+                Ok(cel::Value::Bool(false)) => {}
+                Ok(cel::Value::Bool(true)) => return Err(denial.clone()),
+                Ok(_) => fail(Denial::failure(&denial.rule, "the result is not a boolean"))?,
+                Err(cause) => fail(Denial::failure(&denial.rule, &cause))?,
+            }
+        }
+        let mut produced = Vec::with_capacity(self.producers.len() + 1);
+        for (producer, expression) in &self.producers {
+            match facts
+                .scope
+                .evaluate(expression)
+                .and_then(|value| cedar::from_cel(&value))
+            {
+                Ok(value) => produced.push((producer.clone(), value)),
+                Err(cause) => fail(Denial::failure(format!("producer:{producer}"), &cause))?,
+            }
+        }
+        let mut permitted = false;
+        if let Some(cedar) = &self.cedar {
+            let answer = (facts.question)()
+                .and_then(|question| cedar.ask(question, produced))
+                .map_err(|cause| Denial::failure(name, &cause))?;
+            answer.forbidden.map_or(Ok(()), Err)?;
+            answer.failed.map_or(Ok(()), fail)?;
+            permitted = answer.permitted;
+        }
+        let headers = self.injections.iter().map(|injection| {
+            Ok((
+                injection.header.clone(),
+                injection.value(facts.scope, facts.protected_headers)?,
+            ))
+        });
+        Ok(Grant {
+            permitted,
+            headers: headers.collect::<Result<_, Denial>>()?,
+        })
+    }
+}
+
+fn compile_each<S, T>(
+    field: &str,
+    specs: Vec<S>,
+    mut compile: impl FnMut(S) -> Result<T, String>,
+) -> Result<Vec<T>, String> {
+    let compiled = specs.into_iter().enumerate().map(|(index, spec)| {
+        compile(spec).map_err(|error| format!("spec.{field}[{index}]: {error}"))
+    });
+    compiled.collect()
+}

@@ -1,0 +1,131 @@
+//! A ToolPolicy's `spec`. Unknown fields are errors: ignoring one could allow what it forbids.
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+#[derive(Deserialize)]
+#[serde(
+    deny_unknown_fields,
+    rename_all = "camelCase",
+    expecting = "a map with a `selector`"
+)]
+pub(crate) struct Spec {
+    #[serde(rename = "selector")]
+    _selector: Selector,
+    #[serde(default)]
+    pub(crate) mode: Mode,
+    #[serde(default)]
+    pub(crate) on_failure: OnFailure,
+    #[serde(default)]
+    pub(crate) required_claims: Vec<RequiredClaim>,
+    #[serde(default)]
+    pub(crate) rules: Vec<Rule>,
+    #[serde(default)]
+    pub(crate) producers: Vec<Producer>,
+    #[serde(default)]
+    pub(crate) policy: String,
+    #[serde(default)]
+    pub(crate) header_injection: Vec<HeaderInjection>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a map with a `registry`")]
+pub(crate) struct Selector {
+    pub(crate) registry: Name,
+    /// None means all.
+    #[serde(default)]
+    pub(crate) tools: Vec<Name>,
+}
+
+/// Text that is neither empty nor padded, since such a name would silently match nothing.
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Name(pub(crate) String);
+
+impl TryFrom<String> for Name {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        if name.is_empty() || name.trim() != name {
+            return Err(format!("{name:?} is empty or has spaces around it"));
+        }
+        Ok(Self(name))
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Mode {
+    #[default]
+    Enforce,
+    Audit,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum OnFailure {
+    #[default]
+    Deny,
+    Allow,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a map with a `claim`")]
+pub(crate) struct RequiredClaim {
+    pub(crate) claim: Name,
+    pub(crate) message: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a rule with `name` and `deny`")]
+pub(crate) struct Rule {
+    pub(crate) name: Name,
+    #[serde(rename = "description")]
+    _description: Option<String>,
+    pub(crate) deny: Deny,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a map with `cel` and `message`")]
+pub(crate) struct Deny {
+    pub(crate) cel: String,
+    pub(crate) message: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a producer with `name`, `type` and `cel`"
+)]
+pub(crate) struct Producer {
+    pub(crate) name: Name,
+    #[serde(rename = "type")]
+    _type: Option<ProducerType>,
+    pub(crate) cel: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum ProducerType {
+    Cel,
+}
+
+#[derive(Deserialize)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a map with `header` and either `value` or `cel`"
+)]
+pub(crate) struct HeaderInjection {
+    pub(crate) header: String,
+    pub(crate) value: Option<String>,
+    pub(crate) cel: Option<String>,
+}
+
+/// Reads `value`, which is the field at `path`. The error names the exact place.
+pub(crate) fn parse<T: DeserializeOwned>(value: &Value, path: &str) -> Result<T, String> {
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let place = format!("{path}.{}", error.path());
+        format!("{}: {}", place.trim_end_matches('.'), error.inner())
+    })
+}

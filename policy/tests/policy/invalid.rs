@@ -1,0 +1,194 @@
+//! Policies that cannot be enforced as they are written.
+
+use procura_policy::{Policies, Unmatched};
+use serde_json::json;
+
+use crate::{call, compile_with, deny, policy, snapshot};
+
+const INVALID: &str = "invalid-policy";
+
+#[track_caller]
+fn compile_invalid(documents: &[String], error: &str) -> Policies {
+    let problems = procura_policy::problems(&snapshot(documents));
+    assert!(
+        matches!(&problems[..], [only] if only.message.contains(error)),
+        "{error}: {problems:?}"
+    );
+    compile_with(Unmatched::Allow, documents)
+}
+
+#[test]
+fn it_is_reported_and_denies_what_it_selects() {
+    let inject = |header| json!({"headerInjection": [{"header": header, "value": "x"}]});
+    let cedar = |text| json!({"policy": text});
+    for (spec, error) in [
+        (
+            json!({"rules": deny("r", "1 +")}),
+            "spec.rules[0]: r: line 1",
+        ),
+        (json!({"rules": deny("r", "")}), "spec.rules[0]"),
+        (
+            json!({"rules": deny("r", "identty.origin == ''")}),
+            "unknown variable `identty`",
+        ),
+        (
+            json!({"rules": deny("r", "tool.name.startswith('a')")}),
+            "unknown function `startswith`",
+        ),
+        (
+            json!({"rules": deny("r", "tool.name.matches('(')")}),
+            "invalid regular expression",
+        ),
+        (
+            json!({"rules": deny("r", "1 +"), "mode": "audit", "onFailure": "allow"}),
+            "line 1",
+        ),
+        (json!({"rule": deny("r", "true")}), "unknown field `rule`"),
+        (
+            json!({"rules": [{"name": "r", "deny": {"cel": "true", "mesage": ""}}]}),
+            "rules[0].deny.mesage",
+        ),
+        (
+            json!({"mode": "Enforce"}),
+            "spec.mode: unknown variant `Enforce`",
+        ),
+        (json!({"onFailure": "skip"}), "spec.onFailure"),
+        (json!({"approvals": []}), "unknown field `approvals`"),
+        (
+            json!({"producers": [{"name": "p", "type": "http", "cel": "1"}]}),
+            "unknown variant `http`",
+        ),
+        (
+            json!({"producers": [{"name": "identity", "cel": "1"}]}),
+            "already taken",
+        ),
+        (
+            cedar("\npermit (principal, action, resource) wen { true };"),
+            "spec.policy: line 2",
+        ),
+        (
+            cedar("permit (principal == ?principal, action, resource);"),
+            "templates",
+        ),
+        (
+            cedar("forbid (principal, action == Action::\"call\", resource);"),
+            "Action::\"call\"",
+        ),
+        (
+            cedar("forbid (principal, action, resource == Tools::\"x\");"),
+            "Tools::\"x\"",
+        ),
+        (inject("Authorization"), "credential or identity header"),
+        (
+            inject("x_procura_identity"),
+            "credential or identity header",
+        ),
+        (
+            inject("X-Omnia-Delegation"),
+            "credential or identity header",
+        ),
+        (inject("X-End-User-Id"), "credential or identity header"),
+        (inject("Content-Length"), "how to read the request"),
+        (inject("two words"), "not a header name"),
+        (
+            json!({"headerInjection": [{"header": "a", "value": "b", "cel": "'c'"}]}),
+            "either",
+        ),
+    ] {
+        let policies = compile_invalid(&[policy("p", spec)], error);
+        assert_eq!(call().verdict(&policies), INVALID, "{error}");
+        assert_eq!(
+            call().registry("mail").verdict(&policies),
+            "allowed",
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn a_selector_that_cannot_be_read_selects_the_namespace() {
+    for selector in [
+        json!(null),
+        json!("shop"),
+        json!({"registry": ""}),
+        json!({"registry": "shop", "tool": ["refund"]}),
+        json!({"registry": "shop", "tools": "refund"}),
+    ] {
+        let manifest = policy("p", json!({"selector": selector}));
+        let elsewhere = manifest.replace("prod", "test");
+        let here = compile_invalid(&[manifest], "every call in its namespace");
+        assert_eq!(call().registry("mail").verdict(&here), INVALID);
+        assert_eq!(
+            call().verdict(&compile_invalid(&[elsewhere], "selector")),
+            "allowed"
+        );
+    }
+}
+
+#[test]
+fn breaking_cedar_text_does_not_lift_the_need_for_a_permit() {
+    let selector = json!({"registry": "shop", "tools": ["refund"]});
+    let cedar = compile_invalid(
+        &[policy(
+            "p",
+            json!({"selector": selector, "policy": "permit"}),
+        )],
+        "",
+    );
+    assert_eq!(call().tool("search").verdict(&cedar), "no-matching-permit");
+    let cel = compile_invalid(
+        &[policy("p", json!({"selector": selector, "rules": 1}))],
+        "",
+    );
+    assert_eq!(call().tool("search").verdict(&cel), "allowed");
+}
+
+#[test]
+fn faults_outside_the_spec_deny_too() {
+    let good = policy("p", json!({"rules": deny("r", "false")}));
+    for (documents, error) in [
+        (
+            vec![good.replace("\"spec\"", "\"rules\":[],\"spec\"")],
+            "`rules` outside spec",
+        ),
+        (
+            vec![good.replace("\"p\"", "null")],
+            "metadata.name is missing",
+        ),
+        (
+            vec![good.clone(), policy("p", json!({}))],
+            "differs from the one at",
+        ),
+    ] {
+        assert_eq!(call().verdict(&compile_invalid(&documents, error)), INVALID);
+    }
+    assert_eq!(
+        call().verdict(&crate::compile(&[good.clone(), good])),
+        "allowed"
+    );
+}
+
+#[test]
+fn no_nesting_overflows_the_stack() {
+    let when = |condition| format!("forbid (principal, action, resource) when {{ {condition} }};");
+    for depth in [90, 10_000] {
+        for condition in [
+            format!("{}true{}", "(".repeat(depth), ")".repeat(depth)),
+            format!("{}{} != []", "[".repeat(depth), "]".repeat(depth)),
+            format!("{}true", "false || ".repeat(depth)),
+            format!("{}1 > 0", "1+".repeat(depth)),
+            format!("{}true", "if false then false else ".repeat(depth)),
+            format!("{}true", "false?false:".repeat(depth)),
+            format!("context{}", ".a".repeat(depth)),
+            format!("tool{}", ".a".repeat(depth)),
+        ] {
+            for spec in [
+                json!({"rules": deny("r", &condition)}),
+                json!({"policy": when(condition)}),
+            ] {
+                let policies = compile_with(Unmatched::Allow, &[policy("p", spec)]);
+                assert_ne!(call().verdict(&policies), "allowed");
+            }
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! ToolPolicies, through the crate's public API.
+
+mod cedar;
+mod decision_api;
+mod injection;
+mod invalid;
+mod rules;
+
+use http::HeaderMap;
+use procura_manifests::Snapshot;
+use procura_policy::{Call, Decision, IdentityFields, Policies, Unmatched};
+use serde_json::{Value, json};
+
+/// A ToolPolicy in `prod`, which selects all of the registry `shop` unless `spec` has a selector.
+fn policy(name: &str, mut spec: Value) -> String {
+    if spec.get("selector").is_none() {
+        spec["selector"] = json!({"registry": "shop"});
+    }
+    let object = json!({
+        "apiVersion": "omnia.altairalabs.ai/v1alpha1",
+        "kind": "ToolPolicy",
+        "metadata": {"name": name, "namespace": "prod"},
+        "spec": spec,
+    });
+    format!("---\n{object}\n")
+}
+
+fn deny(name: &str, cel: &str) -> Value {
+    json!([{"name": name, "deny": {"cel": cel, "message": format!("{name} says no")}}])
+}
+
+fn snapshot(documents: &[String]) -> Snapshot {
+    Snapshot::from_yaml(&documents.concat()).unwrap()
+}
+
+fn compile_with(unmatched: Unmatched, documents: &[String]) -> Policies {
+    Policies::new(
+        &snapshot(documents),
+        "prod/billing".parse().unwrap(),
+        unmatched,
+    )
+}
+
+/// Policies that must have no errors.
+#[track_caller]
+fn compile(documents: &[String]) -> Policies {
+    assert_eq!(procura_policy::problems(&snapshot(documents)), []);
+    compile_with(Unmatched::Allow, documents)
+}
+
+/// A call to vary: by default, Alice's to `refund` in `shop`.
+struct Attempt {
+    registry: &'static str,
+    tool: &'static str,
+    identity: IdentityFields,
+    headers: HeaderMap,
+    body: Value,
+}
+
+fn call() -> Attempt {
+    Attempt {
+        registry: "shop",
+        tool: "refund",
+        identity: IdentityFields {
+            origin: "oidc".into(),
+            subject: "app".into(),
+            end_user: "alice".into(),
+            issuer: "https://idp".into(),
+            owner: "owner-1".into(),
+            claims: [("team".into(), "sales".into())].into(),
+        },
+        headers: HeaderMap::new(),
+        body: json!({"amount": 20}),
+    }
+}
+
+impl Attempt {
+    fn registry(self, registry: &'static str) -> Self {
+        Self { registry, ..self }
+    }
+
+    fn tool(self, tool: &'static str) -> Self {
+        Self { tool, ..self }
+    }
+
+    fn body(self, body: Value) -> Self {
+        Self { body, ..self }
+    }
+
+    fn borrowed(&self) -> Call<'_> {
+        Call {
+            registry: self.registry,
+            tool: self.tool,
+            identity: &self.identity,
+            headers: &self.headers,
+        }
+    }
+
+    fn decide(&self, policies: &Policies) -> Decision {
+        policies.decide(&self.borrowed(), || self.body.clone())
+    }
+
+    /// The rule that denies it, or `allowed`.
+    fn verdict(&self, policies: &Policies) -> String {
+        self.decide(policies)
+            .denial
+            .map_or("allowed".to_owned(), |denial| denial.rule)
+    }
+}
