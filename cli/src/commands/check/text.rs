@@ -1,0 +1,81 @@
+//! The report for people.
+
+use std::fmt::{self, Display, Formatter};
+
+use procura_manifests::{Problem, Severity};
+
+use super::report::{AgentReport, Report};
+use crate::terminal::{BAD, BOLD, DIM, GOOD, WARN, escaped};
+
+pub(super) fn report(report: &Report<'_>) -> impl Display {
+    fmt::from_fn(move |out| {
+        for agent in &report.agents {
+            write_agent(out, agent)?;
+            writeln!(out)?;
+        }
+        for found in &report.problems {
+            writeln!(out, "{}\n", problem(found))?;
+        }
+        let errors = report
+            .problems
+            .iter()
+            .filter(|p| p.severity == Severity::Error)
+            .count();
+        let style = if report.ok { GOOD } else { BAD };
+        writeln!(
+            out,
+            "{}, {}: {style}{}{style:#}, {}",
+            count(report.agents.len(), "agent", "agents"),
+            count(report.policies.len(), "policy", "policies"),
+            count(errors, "error", "errors"),
+            count(report.problems.len() - errors, "warning", "warnings"),
+        )
+    })
+}
+
+pub(super) fn problem(problem: &Problem) -> String {
+    let text = format!("{}: {}", problem.object, problem.message);
+    let headline = match problem.severity {
+        Severity::Error => error(&text),
+        Severity::Warning => format!("{WARN}warning{WARN:#}: {}", escaped(&text)),
+    };
+    format!("{headline}\n  {DIM}at {}{DIM:#}", escaped(&problem.source))
+}
+
+pub(super) fn error(text: &str) -> String {
+    format!("{BAD}error{BAD:#}: {}", escaped(text))
+}
+
+fn write_agent(out: &mut Formatter<'_>, agent: &AgentReport<'_>) -> fmt::Result {
+    writeln!(out, "{BOLD}{}{BOLD:#}", agent.name)?;
+    write!(out, "  runs as  {}", escaped(agent.service_account))?;
+    if agent.shared_service_account {
+        write!(out, " {WARN}(shared){WARN:#}")?;
+    }
+    writeln!(out)?;
+    if let Some(url) = agent.url {
+        writeln!(out, "  serves   {}", escaped(url))?;
+    }
+    for client in &agent.clients {
+        write!(out, "  calls    {}", escaped(client.name))?;
+        if let Some(target) = client.target {
+            write!(out, " -> {target}")?;
+        }
+        if let Some(url) = client.resolved_url {
+            let manner = if client.delegates {
+                "for its user"
+            } else {
+                "with no delegation"
+            };
+            writeln!(out, ": {GOOD}ready{GOOD:#}, {manner}, at {url}")?;
+        }
+        if let Some(error) = &client.error {
+            writeln!(out, ": {BAD}not ready{BAD:#}, {}", escaped(error))?;
+        }
+    }
+    Ok(())
+}
+
+fn count(number: usize, one: &str, many: &str) -> String {
+    format!("{number} {}", if number == 1 { one } else { many })
+}
