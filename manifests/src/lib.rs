@@ -28,7 +28,7 @@ mod problem;
 mod resource;
 mod snapshot;
 
-pub use files::LoadError;
+pub use files::{LoadError, read_yaml};
 pub use live::{Feed, Manifests};
 pub use problem::{Problem, Severity};
 pub use resource::{AGENT_LABEL, CLIENT_KEY_KIND, CREDENTIAL_KIND_LABEL};

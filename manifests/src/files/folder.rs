@@ -4,18 +4,20 @@
 //! symbolic links, on network file systems, and after the folder itself was replaced.
 
 use std::collections::BTreeMap;
-use std::fs::{File, Metadata};
+use std::fs::Metadata;
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use walkdir::WalkDir;
 
+use super::text::read_bytes;
 use super::{Format, LoadError, parse};
 use crate::Resource;
 
-const MAX_FILE_BYTES: u64 = 256 << 20;
+/// A shell's `>` empties a file before the command that fills it has run.
+const EMPTY_GRACE: Duration = Duration::from_secs(1);
 /// Some file systems keep whole seconds, so two writes this close can leave one stamp.
 const STAMP_RESOLUTION: Duration = Duration::from_secs(2);
 
@@ -62,9 +64,9 @@ impl Stamp {
         }
     }
 
-    fn is_recent(&self) -> bool {
+    fn is_younger_than(&self, limit: Duration) -> bool {
         let age = self.modified.and_then(|modified| modified.elapsed().ok());
-        age.is_some_and(|age| age < STAMP_RESOLUTION)
+        age.is_some_and(|age| age < limit)
     }
 }
 
@@ -143,14 +145,13 @@ impl Folder {
 
     fn read(&mut self, path: &Path, stamp: Stamp) -> Result<bool, LoadError> {
         let file = self.files.entry(path.to_owned()).or_default();
-        if file.stamp == Some(stamp) {
+        let just_emptied =
+            stamp.length == 0 && !file.resources.is_empty() && stamp.is_younger_than(EMPTY_GRACE);
+        if file.stamp == Some(stamp) || just_emptied {
             return Ok(false);
         }
-        let trusted_stamp = (!stamp.is_recent()).then_some(stamp);
-        let bytes = read_limited(path, stamp.length).map_err(|cause| LoadError::Io {
-            path: path.to_owned(),
-            cause,
-        })?;
+        let trusted_stamp = (!stamp.is_younger_than(STAMP_RESOLUTION)).then_some(stamp);
+        let bytes = read_bytes(path)?;
         file.stamp = trusted_stamp;
         let digest = self.hasher.hash_one(&bytes);
         if file.digest.replace(digest) == Some(digest) {
@@ -190,18 +191,4 @@ impl Listing {
 fn is_hidden(path: &Path) -> bool {
     path.file_name()
         .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-}
-
-fn read_limited(path: &Path, expected_length: u64) -> io::Result<Vec<u8>> {
-    if expected_length <= MAX_FILE_BYTES {
-        let mut bytes = Vec::with_capacity(expected_length as usize);
-        File::open(path)?
-            .take(MAX_FILE_BYTES + 1)
-            .read_to_end(&mut bytes)?;
-        if bytes.len() as u64 <= MAX_FILE_BYTES {
-            return Ok(bytes);
-        }
-    }
-    let message = format!("it is over the limit of {} MiB", MAX_FILE_BYTES >> 20);
-    Err(io::Error::new(io::ErrorKind::FileTooLarge, message))
 }

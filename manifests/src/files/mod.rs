@@ -3,13 +3,16 @@
 mod document;
 mod folder;
 mod node;
+mod text;
 mod watch;
 
 use std::io;
 use std::path::PathBuf;
 
-pub(crate) use document::{Format, parse};
+pub(crate) use document::parse;
 pub(crate) use folder::Folder;
+pub(crate) use text::Format;
+pub use text::read_yaml;
 pub(crate) use watch::follow;
 
 /// Why a manifest file could not be read. It never quotes the file, which may hold Secrets.

@@ -34,7 +34,19 @@ impl Node {
         Some(members.swap_remove(index).1)
     }
 
-    /// JSON whose scalars are all strings. Null members are left out, as Kubernetes does.
+    /// To Kubernetes, a field with no value is one that is not there.
+    pub(super) fn drop_null_members(&mut self) {
+        match &mut self.content {
+            Content::List(items) => items.iter_mut().for_each(Self::drop_null_members),
+            Content::Map(members) => members.retain_mut(|(_, member)| {
+                member.drop_null_members();
+                !matches!(member.content, Content::Null)
+            }),
+            Content::Null | Content::Text(_) | Content::Literal(_) => {}
+        }
+    }
+
+    /// JSON whose scalars, but for `null`, are all strings.
     pub(super) fn into_json(self, file: &str) -> Value {
         match self.content {
             Content::Null => Value::Null,
@@ -49,7 +61,6 @@ impl Node {
             Content::Map(members) => members
                 .into_iter()
                 .map(|(key, member)| (key, member.into_json(file)))
-                .filter(|(_, member)| !member.is_null())
                 .collect(),
         }
     }

@@ -1,6 +1,6 @@
 //! Advice on manifests that load, but are weaker or do less than their author may think.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use procura_verify::{AgentName, CallerBinding, Timestamp};
 
@@ -19,6 +19,7 @@ impl Snapshot {
         }
         found.extend(self.shared_audiences());
         found.extend(self.unused_keys());
+        found.extend(self.unused_policies());
         found.sort_unstable();
         found
     }
@@ -107,6 +108,16 @@ impl Snapshot {
                 agents[0].resource.0.problem(Warning, text)
             })
             .collect()
+    }
+
+    /// A policy with no `namespace` lands in `default`, where it protects nothing.
+    fn unused_policies(&self) -> impl Iterator<Item = Problem> {
+        let namespaces: HashSet<_> = self.agents.keys().map(AgentName::namespace).collect();
+        let text =
+            "no AgentRuntime in the manifests is in its namespace, the only one where it applies";
+        self.all_tool_policies()
+            .filter(move |policy| !namespaces.contains(policy.namespace.as_str()))
+            .map(|policy| policy.problem(Warning, text.to_owned()))
     }
 
     fn unused_keys(&self) -> impl Iterator<Item = Problem> {

@@ -132,6 +132,14 @@ fn unquoted_scalars_keep_their_spelling() {
 }
 
 #[test]
+fn any_yaml_file_can_be_read_with_its_spelling_and_nulls() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, "---\n---\nid: 007\nurl: null\n").unwrap();
+    let documents = procura_manifests::read_yaml(file.path()).unwrap();
+    assert_eq!(documents, [serde_json::json!({"id": "007", "url": null})]);
+}
+
+#[test]
 fn durations_have_several_spellings() {
     for (text, seconds) in [
         ("2m", 120),

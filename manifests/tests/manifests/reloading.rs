@@ -47,6 +47,8 @@ fn edits_new_files_and_deletions_apply() {
     updates.wait_for("b c");
     fs::remove_file(folder.path().join("one.yaml")).unwrap();
     updates.wait_for("c");
+    fs::write(folder.path().join("team/two.yml"), "").unwrap();
+    updates.wait_for("");
     assert_eq!(first.agents().next().unwrap().name().name(), "a");
 }
 
@@ -129,6 +131,7 @@ fn another_source_feeds_the_same_snapshot() {
     updates.wait_for("b");
     assert!(feed.is_open());
     drop(manifests);
-    let ended = updates.0.iter().count();
-    assert!(!feed.is_open(), "after {ended} more snapshots");
+    // The channel closes with the last handle, which a reload may hold for a moment.
+    updates.0.iter().for_each(drop);
+    assert!(!feed.is_open());
 }

@@ -1,0 +1,139 @@
+//! From a file's bytes to its documents.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use serde_json::Value;
+use serde_saphyr::budget::EnforcingPolicy;
+use serde_saphyr::{NonFiniteFloatPolicy, Options, UserMessageFormatter};
+
+use super::LoadError;
+use super::node::Node;
+
+const MAX_FILE_BYTES: u64 = 256 << 20;
+
+/// Reads any YAML file the way that manifests are read, and gives its non-empty documents.
+///
+/// Every scalar but `null` is the string that its author typed, so `007` stays `"007"`.
+pub fn read_yaml(path: &Path) -> Result<Vec<Value>, LoadError> {
+    let bytes = read_bytes(path)?;
+    let text = Text::decode(path, &bytes)?;
+    let documents = text.documents(Format::Yaml);
+    documents
+        .map(|document| Ok(document?.into_json(&text.content)))
+        .collect()
+}
+
+pub(super) fn read_bytes(path: &Path) -> Result<Vec<u8>, LoadError> {
+    let read = || {
+        let file = File::open(path)?;
+        // A pipe has no length, so the read has a limit of its own.
+        let length = file.metadata()?.len();
+        if length <= MAX_FILE_BYTES {
+            let mut bytes = Vec::with_capacity(length as usize);
+            if file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 <= MAX_FILE_BYTES {
+                return Ok(bytes);
+            }
+        }
+        let message = format!("it is over the limit of {} MiB", MAX_FILE_BYTES >> 20);
+        Err(io::Error::new(io::ErrorKind::FileTooLarge, message))
+    };
+    read().map_err(|cause| LoadError::Io {
+        path: path.to_owned(),
+        cause,
+    })
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Format {
+    Yaml,
+    Json,
+}
+
+impl Format {
+    /// The format that a file's extension names.
+    pub(super) fn of(path: &Path) -> Option<Self> {
+        match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
+            "yaml" | "yml" => Some(Self::Yaml),
+            "json" => Some(Self::Json),
+            _ => None,
+        }
+    }
+}
+
+pub(super) struct Text<'a> {
+    pub(super) path: &'a Path,
+    pub(super) content: Cow<'a, str>,
+}
+
+impl<'a> Text<'a> {
+    /// `bytes` are UTF-8, unless a byte-order mark says otherwise.
+    pub(super) fn decode(path: &'a Path, bytes: &'a [u8]) -> Result<Self, LoadError> {
+        let (content, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+        let text = Self { path, content };
+        if malformed || text.content.contains('\0') {
+            let good = text
+                .content
+                .split([char::REPLACEMENT_CHARACTER, '\0'])
+                .next();
+            let line = good.unwrap_or_default().split('\n').count() as u64;
+            return Err(text.error(line, "this is not UTF-8 text; save the file as UTF-8"));
+        }
+        Ok(text)
+    }
+
+    /// Stop at the first error: what follows it may be a fragment.
+    pub(super) fn documents(
+        &self,
+        format: Format,
+    ) -> Box<dyn Iterator<Item = Result<Node, LoadError>> + '_> {
+        match format {
+            Format::Yaml => {
+                let documents =
+                    serde_saphyr::iter_from_str_with_options(&self.content, self.yaml_options());
+                Box::new(documents.map(|document| {
+                    document.map_err(|error| {
+                        let line = error.location().map_or(1, |location| location.line());
+                        self.error(line, error.render_with_formatter(&UserMessageFormatter))
+                    })
+                }))
+            }
+            Format::Json => {
+                let documents = serde_json::Deserializer::from_str(&self.content).into_iter();
+                Box::new(documents.map(|document| {
+                    document.map_err(|error| self.error(error.line() as u64, &error))
+                }))
+            }
+        }
+    }
+
+    pub(super) fn error(&self, line: u64, message: impl ToString) -> LoadError {
+        LoadError::Syntax {
+            path: self.path.to_owned(),
+            line: line.max(1),
+            message: message.to_string(),
+        }
+    }
+
+    /// Limits grow with the file, so that a large `kind: List` loads and an alias bomb does not.
+    fn yaml_options(&self) -> Options {
+        let limit = self.content.len().max(1 << 18);
+        let mut options = serde_saphyr::options! {
+            with_snippet: false,
+            budget_scope: EnforcingPolicy::PerDocument,
+            non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
+            budget: serde_saphyr::budget! {
+                max_events: 2 * limit,
+                max_nodes: limit,
+                max_total_scalar_bytes: 16 * limit,
+                max_aliases: limit,
+                max_merge_keys: limit,
+                enforce_alias_anchor_ratio: false,
+            },
+        };
+        options.alias_limits.max_total_replayed_events = limit;
+        options
+    }
+}
