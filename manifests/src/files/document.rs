@@ -34,7 +34,8 @@ fn collect(
                 .try_for_each(|item| collect(text, item, list_of, resources));
         }
         Content::Text(_) | Content::Literal(_) => {
-            return Err(text.error(line, "expected a resource, a map with a `kind`"));
+            let message = "expected a resource but found text; a key needs `:` and a plain space";
+            return Err(text.error(line, message));
         }
         Content::Map(_) => {}
     }

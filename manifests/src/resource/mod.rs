@@ -41,7 +41,7 @@ pub(crate) enum Body {
     Secret(Secret),
     ToolPolicy(Box<ToolPolicy>),
     /// It looks meant for us, but its `kind` or `apiVersion` is off.
-    Misspelled,
+    Misspelled(Severity),
 }
 
 #[derive(Debug, PartialEq)]
@@ -73,14 +73,7 @@ impl Resource {
             "ToolPolicy" if is_omnia => {
                 Body::ToolPolicy(Box::new(ToolPolicy::read(object, namespace, name, &source)))
             }
-            _ if ["AgentRuntime", "ToolPolicy"]
-                .iter()
-                .any(|k| k.eq_ignore_ascii_case(kind))
-                || (kind.is_empty() && api_version.is_some() && is_omnia) =>
-            {
-                Body::Misspelled
-            }
-            _ => return None,
+            _ => Body::Misspelled(near_miss(object, kind, is_omnia)?),
         };
         Some(Self(Arc::new(Object {
             namespace: namespace.to_owned(),
@@ -91,6 +84,20 @@ impl Resource {
     }
 }
 
+/// How much it matters that an object is ignored. A mistyped ToolPolicy protects nothing.
+fn near_miss(object: &Value, kind: &str, is_omnia: bool) -> Option<Severity> {
+    const KINDS: [&str; 2] = ["AgentRuntime", "ToolPolicy"];
+    if !is_omnia {
+        return KINDS.contains(&kind).then_some(Severity::Warning);
+    }
+    let is_close = |right: &&str| {
+        strsim::osa_distance(&right.to_ascii_lowercase(), &kind.to_ascii_lowercase()) <= 3
+    };
+    let is_garbled = kind.is_empty() || !kind.chars().all(|c| c.is_ascii_alphanumeric());
+    let has_metadata = object.get("metadata").is_some();
+    (has_metadata && (is_garbled || KINDS.iter().any(is_close))).then_some(Severity::Error)
+}
+
 impl Object {
     pub(crate) fn kind(&self) -> &str {
         match &self.body {
@@ -98,7 +105,7 @@ impl Object {
             Body::Workspace(_) => "Workspace",
             Body::Secret(_) => "Secret",
             Body::ToolPolicy(_) => "ToolPolicy",
-            Body::Misspelled => "Object",
+            Body::Misspelled(_) => "Object",
         }
     }
 

@@ -148,8 +148,8 @@ impl Snapshot {
                 let policies = self.policies.entry(object.namespace.clone()).or_default();
                 policies.push(policy.as_ref().clone());
             }
-            Body::Misspelled => self.problems.push(object.problem(
-                Severity::Warning,
+            Body::Misspelled(severity) => self.problems.push(object.problem(
+                *severity,
                 "it is ignored: AgentRuntime and ToolPolicy need that exact `kind`, with \
                  `apiVersion: omnia.altairalabs.ai/v1alpha1`",
             )),

@@ -104,11 +104,16 @@ fn other_kinds_groups_and_files_are_ignored() {
 #[test]
 fn a_near_miss_of_kind_or_group_is_pointed_out() {
     for (right, wrong) in [
-        ("AgentRuntime", "Agentruntime"),
+        ("AgentRuntime", "AGENTRUNTIME"),
+        ("AgentRuntime", "ToolPolicies"),
+        ("AgentRuntime", "ＡｇｅｎｔＲｕｎｔｉｍｅ"),
         (".ai", ".io"),
         ("kind", "Kind"),
     ] {
         assert_reported(&load(&[CLEAN.replace(right, wrong)]), "it is ignored");
+    }
+    for other in ["AgentPolicy", "ToolRegistry"] {
+        assert_eq!(load(&[CLEAN.replace("AgentRuntime", other)]).problems(), []);
     }
 }
 
