@@ -70,6 +70,11 @@ impl KeySource {
         self.slot.set(keys, None);
     }
 
+    /// The current keys, unless they have yet to be fetched.
+    pub fn keys(&self) -> Option<KeySet> {
+        self.slot.0.load().as_ref().map(|now| now.keys.clone())
+    }
+
     /// Whether there is a key set to verify with.
     pub fn is_ready(&self) -> bool {
         self.slot.0.load().is_some()

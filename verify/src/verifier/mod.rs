@@ -104,6 +104,11 @@ impl Verifier {
         self.0.delegations.as_ref().map(|mint| &mint.keys)
     }
 
+    /// The keys of the [`Oidc`](crate::Oidc) credential's identity provider, if there is one.
+    pub fn provider_keys(&self) -> Option<KeySource> {
+        self.0.authentication.provider_keys()?.ok()
+    }
+
     fn decide(&self, headers: &HeaderMap, peer: Option<IpAddr>) -> Result<Identity, Refusal> {
         let now = self.0.clock.now();
         let caller = self.0.authentication.authenticate(headers, peer, now)?;
@@ -119,10 +124,7 @@ impl Verifier {
 
     async fn refresh_keys(&self, refusal: &Refusal, headers: &HeaderMap) {
         let (keys, token) = match refusal {
-            Refusal::Credential(_) => (
-                self.0.authentication.provider_keys().and_then(Result::ok),
-                header::bearer(headers).ok(),
-            ),
+            Refusal::Credential(_) => (self.provider_keys(), header::bearer(headers).ok()),
             Refusal::Delegation(_) => (
                 self.mint_keys().cloned(),
                 header::single(headers, &header::DELEGATION).ok(),

@@ -1,0 +1,120 @@
+//! The verifier's checks as a reader meets them: their order, and what to do when one fails.
+
+use procura_verify::{CredentialError, DelegationError, Refusal, TokenError};
+
+/// In the order in which the verifier runs them.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Check {
+    Credential,
+    Format,
+    Signature,
+    Issuer,
+    Claims,
+    Audience,
+    Time,
+    Carrier,
+    Binding,
+}
+
+impl Check {
+    pub(super) const OF_DELEGATION: [Self; 8] = [
+        Self::Format,
+        Self::Signature,
+        Self::Issuer,
+        Self::Claims,
+        Self::Audience,
+        Self::Time,
+        Self::Carrier,
+        Self::Binding,
+    ];
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Credential => "credential",
+            Self::Format => "token",
+            Self::Signature => "signature",
+            Self::Issuer => "issuer",
+            Self::Claims => "claims",
+            Self::Audience => "audience",
+            Self::Time => "time",
+            Self::Carrier => "carrier",
+            Self::Binding => "binding",
+        }
+    }
+}
+
+/// The check that `refusal` comes from, and the likeliest cure.
+pub(super) fn diagnose(refusal: &Refusal) -> (Check, &'static str) {
+    use DelegationError::*;
+    match refusal {
+        Refusal::Credential(error) => (Check::Credential, credential_advice(error)),
+        Refusal::Delegation(Token(error)) => diagnose_token(error),
+        Refusal::Delegation(NoMint) => (
+            Check::Format,
+            "Give --mint URL, or --jwks for another mint's tokens.",
+        ),
+        Refusal::Delegation(WrongCredential(_)) => (
+            Check::Carrier,
+            "Send the calling agent's own key as the bearer. The user travels in the token.",
+        ),
+        Refusal::Delegation(WrongCaller { .. } | InvalidBinding) => (
+            Check::Binding,
+            "Give the calling agent a key of its own, from `procura client-key`.",
+        ),
+        Refusal::Delegation(_) => (Check::Format, "Send the header once, with the bare token."),
+    }
+}
+
+fn diagnose_token(error: &TokenError) -> (Check, &'static str) {
+    use TokenError::*;
+    match error {
+        NoKeys { .. } | UnknownKey { .. } => (
+            Check::Signature,
+            "The token is from another mint, or its key was revoked. Check --mint or --jwks.",
+        ),
+        BadSignature { .. } | WrongAlgorithm { .. } => (
+            Check::Signature,
+            "The token changed after it was signed. Check that it was copied whole.",
+        ),
+        WrongIssuer { .. } => (
+            Check::Issuer,
+            "Check the --issuer of the mint, and of this command.",
+        ),
+        MissingClaim(_) | InvalidClaim { .. } => (
+            Check::Claims,
+            "The mint that signed this token must set the claim so.",
+        ),
+        WrongAudience { .. } => (
+            Check::Audience,
+            "A token works at one agent only. Exchange it at the mint for one addressed to this agent.",
+        ),
+        Expired { .. } | NotYetValid { .. } => (
+            Check::Time,
+            "Get a new token. If this one is new, compare the clocks of the mint and the agent.",
+        ),
+        WrongType { .. } => (
+            Check::Format,
+            "Exchange a user's own token at the mint first. For another mint's tokens, use --jwks.",
+        ),
+        _ => (
+            Check::Format,
+            "Send the mint's `access_token` whole, with no `Bearer` before it.",
+        ),
+    }
+}
+
+fn credential_advice(error: &CredentialError) -> &'static str {
+    use CredentialError::*;
+    match error {
+        NoneConfigured => "Set the agent's spec.externalAuth, or give --allow-unauthenticated.",
+        Unknown => {
+            "Run `procura check`, which reports keys that do not load, or make one with `procura client-key`."
+        }
+        ExpiredKey(_) => "Make a new key with `procura client-key`.",
+        UserToken(_) => {
+            "Compare the token with the agent's spec.externalAuth.oidc, and check that it is fresh."
+        }
+        UntrustedProxy => "Give the proxy's address as --trusted-proxy, and here as --peer.",
+        _ => "Send one credential that the agent's spec.externalAuth accepts.",
+    }
+}

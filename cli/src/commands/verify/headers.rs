@@ -1,0 +1,65 @@
+//! A request's headers, as people paste them.
+
+use std::io::IsTerminal;
+
+use anyhow::{Context, ensure};
+use http::{HeaderMap, HeaderName, HeaderValue};
+use tokio::io::AsyncReadExt;
+
+use crate::terminal;
+
+const MAX_INPUT_BYTES: u64 = 1024 * 1024;
+
+pub(super) async fn read() -> anyhow::Result<HeaderMap> {
+    if std::io::stdin().is_terminal() {
+        terminal::eprintln(
+            "Paste the request's headers, one `Name: value` to a line, then press Ctrl-D.",
+        );
+    }
+    let mut input = Vec::new();
+    let mut stdin = tokio::io::stdin().take(MAX_INPUT_BYTES + 1);
+    stdin
+        .read_to_end(&mut input)
+        .await
+        .context("cannot read standard input")?;
+    ensure!(
+        stdin.limit() > 0,
+        "standard input is past the limit of 1 MiB"
+    );
+    parse(str::from_utf8(&input).context("standard input must be UTF-8 text")?)
+}
+
+/// Also takes a whole HTTP request, and the `> ` lines of `curl -v`. An error never quotes a
+/// line, which may hold a token.
+fn parse(text: &str) -> anyhow::Result<HeaderMap> {
+    let mut headers = HeaderMap::new();
+    let mut is_whole_request = false;
+    for (line, number) in text.trim_start_matches('\u{feff}').lines().zip(1..) {
+        let line = line.trim().trim_start_matches('>').trim_start();
+        if line.is_empty() && is_whole_request {
+            break;
+        }
+        if headers.is_empty() && is_request_line(line) {
+            is_whole_request = true;
+        } else if !line.is_empty() && !line.starts_with(['#', ':']) {
+            let (name, value) = parse_line(line)
+                .with_context(|| format!("line {number} of standard input is not `Name: value`"))?;
+            headers
+                .try_append(name, value)
+                .context("there are too many headers")?;
+        }
+    }
+    Ok(headers)
+}
+
+fn is_request_line(line: &str) -> bool {
+    matches!(
+        line.split(' ').collect::<Vec<_>>()[..],
+        [method, _, version] if !method.contains(':') && version.starts_with("HTTP/")
+    )
+}
+
+fn parse_line(line: &str) -> Option<(HeaderName, HeaderValue)> {
+    let (name, value) = line.split_once(':')?;
+    Some((name.trim().parse().ok()?, value.trim().parse().ok()?))
+}

@@ -1,0 +1,206 @@
+//! The verdict for a person to read: each check, the chain of agents, and the identity.
+
+use std::fmt::{self, Display, Formatter};
+
+use http::HeaderMap;
+use procura_jwks::UnverifiedToken;
+use procura_verify::{CALLER_SCOPE, Identity, Origin, Refusal, Timestamp, Verifier, header};
+use serde_json::Value;
+
+use super::checks::{Check, diagnose};
+use crate::terminal::{BAD, BOLD, DIM, GOOD, WARN, escaped};
+
+pub(super) struct Report<'a> {
+    verifier: &'a Verifier,
+    is_delegated: bool,
+    token: Option<UnverifiedToken<'a>>,
+    /// The verdict on the credential alone.
+    caller: Option<&'a Identity>,
+    verdict: &'a Result<Identity, Refusal>,
+}
+
+impl<'a> Report<'a> {
+    pub(super) fn new(
+        verifier: &'a Verifier,
+        headers: &'a HeaderMap,
+        caller: &'a Result<Identity, Refusal>,
+        verdict: &'a Result<Identity, Refusal>,
+    ) -> Self {
+        let delegation = headers.get(header::DELEGATION);
+        Self {
+            verifier,
+            is_delegated: delegation.is_some(),
+            token: delegation.and_then(|value| UnverifiedToken::parse(value.to_str().ok()?).ok()),
+            caller: caller.as_ref().ok(),
+            verdict,
+        }
+    }
+
+    fn failed_check(&self) -> Option<(Check, &Refusal)> {
+        let refusal = self.verdict.as_ref().err()?;
+        Some((diagnose(refusal).0, refusal))
+    }
+
+    fn write_check(&self, f: &mut Formatter<'_>, check: Check) -> fmt::Result {
+        let name = check.name();
+        match self.failed_check() {
+            Some((failed, refusal)) if failed == check => {
+                writeln!(
+                    f,
+                    "  {BAD}✗ {name:<11}{BAD:#}{}",
+                    escaped(&refusal.to_string())
+                )
+            }
+            Some((failed, _)) if failed < check => {
+                writeln!(f, "  {DIM}- {name:<11}not reached{DIM:#}")
+            }
+            _ => {
+                let finding = self.finding(check).unwrap_or_default();
+                writeln!(f, "  {GOOD}✓{GOOD:#} {name:<11}{}", escaped(&finding))
+            }
+        }
+    }
+
+    /// What a check that passed has shown.
+    fn finding(&self, check: Check) -> Option<String> {
+        let caller = self.caller?;
+        let token = self.token.as_ref();
+        Some(match check {
+            Check::Credential => describe_credential(caller),
+            Check::Format => {
+                let token_type = token?.token_type().unwrap_or("absent");
+                format!("a JWT signed with {}, typ {token_type}", token?.algorithm())
+            }
+            Check::Signature => {
+                let location = self.verifier.mint_keys()?.location()?;
+                let key_id = token?.key_id().unwrap_or("a key");
+                format!("by {key_id} of {location}")
+            }
+            Check::Issuer => self.claim("iss").unwrap_or("none named").to_owned(),
+            Check::Claims => {
+                let hops = token?.unverified_claims().get("del")?.as_u64()?;
+                let (user, origin) = (self.claim("sub")?, self.claim("origin")?);
+                format!(
+                    "user {user}, origin {origin}, onward hops {}",
+                    hops.saturating_sub(1)
+                )
+            }
+            Check::Audience => self.verifier.agent().audience(),
+            Check::Time => {
+                let expires_at = token?.unverified_claims().validity().ok()?.expires_at;
+                match expires_at.since(Timestamp::now()) {
+                    left if left.is_zero() => "just expired, but within the leeway".to_owned(),
+                    left => format!("expires in {}", humantime::format_duration(left)),
+                }
+            }
+            Check::Carrier => format!("a {} may carry a delegation", caller.origin()),
+            Check::Binding => match caller.claim(CALLER_SCOPE) {
+                Some(bound) => format!("the key is bound to {bound}, the token's caller"),
+                None => format!(
+                    "none: with no {CALLER_SCOPE}, any agent's token passes on this credential"
+                ),
+            },
+        })
+    }
+
+    fn claim(&self, name: &str) -> Option<&str> {
+        self.token.as_ref()?.unverified_claims().string(name).ok()
+    }
+
+    fn write_chain(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Some(token) = &self.token else {
+            return Ok(());
+        };
+        let claims = token.unverified_claims();
+        let mut agents: Vec<_> = std::iter::successors(claims.get("act"), |act| act.get("act"))
+            .map_while(|act| act.get("sub").and_then(Value::as_str))
+            .collect();
+        if agents.is_empty() {
+            return Ok(());
+        }
+        agents.push(self.claim("sub").unwrap_or("?"));
+        agents.reverse();
+        let targets = claims.audiences().unwrap_or_default().join(", ");
+        let chain = format!("{} → {targets}", agents.join(" → "));
+        write!(f, "\n{BOLD}Chain{BOLD:#}  {}", escaped(&chain))?;
+        if self
+            .failed_check()
+            .is_some_and(|(failed, _)| failed <= Check::Signature)
+        {
+            write!(f, "  {WARN}(unverified){WARN:#}")?;
+        }
+        writeln!(f)
+    }
+}
+
+impl Display for Report<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{BOLD}Request to {}{BOLD:#}", self.verifier.agent())?;
+        self.write_check(f, Check::Credential)?;
+        if self.is_delegated {
+            for check in Check::OF_DELEGATION {
+                self.write_check(f, check)?;
+            }
+            self.write_chain(f)?;
+        } else {
+            writeln!(
+                f,
+                "  {DIM}- delegation none: there is no X-Omnia-Delegation header{DIM:#}"
+            )?;
+        }
+        match self.verdict {
+            Ok(identity) => write_identity(f, identity),
+            Err(refusal) => {
+                let (status, body) = (refusal.status().as_u16(), refusal.body());
+                let (reason, advice) = (refusal.reason(), diagnose(refusal).1);
+                writeln!(
+                    f,
+                    "\n{BAD}Refused{BAD:#}  {status} {body} {DIM}({reason}){DIM:#}"
+                )?;
+                writeln!(f, "  {advice}")
+            }
+        }
+    }
+}
+
+fn describe_credential(caller: &Identity) -> String {
+    let subject = caller.subject();
+    match (caller.origin(), caller.issuer()) {
+        (Origin::ClientKey, _) => format!("the client key {subject}"),
+        (Origin::SharedToken, _) => "the shared token".to_owned(),
+        (Origin::Unauthenticated, _) => "none, which --allow-unauthenticated permits".to_owned(),
+        (_, Some(issuer)) => format!("the token of {subject}, from {issuer}"),
+        (origin, None) => format!("{subject}, by {origin}"),
+    }
+}
+
+fn write_identity(f: &mut Formatter<'_>, identity: &Identity) -> fmt::Result {
+    writeln!(f, "\n{GOOD}Accepted{GOOD:#}")?;
+    let user_memory = identity.user_memory().to_string();
+    let fields = [
+        ("origin", Some(identity.origin().as_str())),
+        ("subject", Some(identity.subject())),
+        ("endUser", Some(identity.end_user())),
+        ("issuer", identity.issuer()),
+        ("owner", Some(identity.owner().as_str())),
+        ("userMemory", Some(&user_memory)),
+    ];
+    for (name, value) in fields {
+        if let Some(value) = value {
+            writeln!(f, "  {name:<13}{}", escaped(value))?;
+        }
+    }
+    if !identity.claims().is_empty() {
+        writeln!(f, "\n{BOLD}Claims for policy{BOLD:#}")?;
+    }
+    let names = identity.claims().keys();
+    let width = names
+        .map(|name| name.chars().count().min(40))
+        .max()
+        .unwrap_or(0);
+    for (name, value) in identity.claims() {
+        let name = escaped(name).to_string();
+        writeln!(f, "  {name:<width$}  {}", escaped(value))?;
+    }
+    Ok(())
+}
