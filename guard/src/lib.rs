@@ -1,1 +1,44 @@
-//! Keep users out of each other's A2A conversations, as a tower layer or a proxy.
+//! The target's side of Procura: keeps users out of each other's A2A conversations.
+//!
+//! A valid token says who is calling, but A2A servers accept any `contextId` and task id from
+//! anyone. For each request a [`Guard`] verifies the identity, reads the call, checks that every id
+//! in it is the caller's, applies policy, forwards it, and records the ids in the reply before the
+//! caller sees them.
+//!
+//! ```
+//! use axum::{Router, routing::post};
+//! use procura_guard::Guard;
+//! use procura_verify::{Identity, Verifier};
+//!
+//! # #[cfg(feature = "sqlite")]
+//! fn guarded(verifier: Verifier) -> Result<Router, procura_guard::BuildError> {
+//!     let agent = Router::new().route("/", post(async |_caller: Identity| "…"));
+//!     let guard = Guard::builder(verifier).state_dir("state").build()?;
+//!     Ok(guard.protect(agent))
+//! }
+//! ```
+//!
+//! Around a [`Proxy`], the same layer is a sidecar for an agent in any language.
+
+mod body;
+mod builder;
+mod gate;
+mod headers;
+mod identity_header;
+mod layer;
+mod ledger;
+mod metrics;
+mod open_paths;
+mod ownership;
+mod proxy;
+mod rejection;
+mod store;
+
+pub use builder::{BuildError, DEFAULT_CONVERSATION_TTL, DEFAULT_MAX_BODY, GuardBuilder};
+pub use identity_header::{IdentityField, UnknownField};
+pub use layer::{Guard, Guarded};
+pub use ownership::{Caller, Conversation};
+pub use proxy::{Proxy, ProxyError, UpstreamError};
+#[cfg(feature = "sqlite")]
+pub use store::SqliteStore;
+pub use store::{Store, StoreError, StoreFuture, TaskQuery, TaskRecords};

@@ -1,0 +1,166 @@
+//! What passes the guard, and what the agent is told.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use http::HeaderName;
+use procura_guard::{DEFAULT_CONVERSATION_TTL, GuardBuilder, IdentityField};
+use url::Url;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Guard")]
+pub(super) struct GuardFlags {
+    /// The folder for the records of who owns which conversation
+    #[arg(long, env = "PROCURA_STATE_DIR", value_name = "DIR")]
+    state_dir: PathBuf,
+
+    /// How long a conversation's record lasts from its last use
+    #[arg(long, env = "PROCURA_CONVERSATION_TTL", value_name = "DURATION")]
+    #[arg(value_parser = ttl, default_value_t = DEFAULT_CONVERSATION_TTL.into())]
+    conversation_ttl: humantime::Duration,
+
+    /// The largest A2A request, reply or event, in bytes or with a unit
+    #[arg(long, env = "PROCURA_MAX_BODY", value_name = "SIZE")]
+    #[arg(value_parser = size, default_value = "16MiB")]
+    max_body: usize,
+
+    /// Where the agent serves its card, if not at /.well-known/agent-card.json or agent.json
+    #[arg(long, env = "PROCURA_CARD_PATH", value_name = "PATH")]
+    card_path: Option<String>,
+
+    /// Ask for a credential before giving out the card
+    #[arg(long, env = "PROCURA_PRIVATE_CARD")]
+    private_card: bool,
+
+    /// The address to put in the card [default: the one that the caller used]
+    #[arg(long, env = "PROCURA_PUBLIC_URL", value_name = "URL")]
+    public_url: Option<Url>,
+
+    /// A JSON-RPC path besides /, /a2a and those in the card. Repeatable
+    #[arg(
+        long,
+        env = "PROCURA_RPC_PATH",
+        value_name = "PATH",
+        value_delimiter = ','
+    )]
+    rpc_path: Vec<String>,
+
+    /// A prefix of the REST routes besides those in the card. Repeatable
+    #[arg(
+        long,
+        env = "PROCURA_REST_PREFIX",
+        value_name = "PATH",
+        value_delimiter = ','
+    )]
+    rest_prefix: Vec<String>,
+
+    /// An A2A tenant that calls may name. Repeatable
+    #[arg(
+        long,
+        env = "PROCURA_TENANT",
+        value_name = "NAME",
+        value_delimiter = ','
+    )]
+    tenant: Vec<String>,
+
+    /// A prefix that passes with a credential but uninspected, WebSockets included. Repeatable
+    #[arg(
+        long,
+        env = "PROCURA_PASS_PATH",
+        value_name = "PATH",
+        value_delimiter = ','
+    )]
+    pass_path: Vec<String>,
+
+    /// A prefix that passes with no credential and no identity. Repeatable
+    #[arg(
+        long,
+        env = "PROCURA_PUBLIC_PATH",
+        value_name = "PATH",
+        value_delimiter = ','
+    )]
+    public_path: Vec<String>,
+
+    /// Give the agent one field of the identity in a header: owner, subject, endUser, origin,
+    /// issuer, userMemory or claims.NAME. Repeatable
+    #[arg(long, env = "PROCURA_IDENTITY_HEADER", value_name = "NAME=FIELD")]
+    #[arg(value_parser = identity_header, value_delimiter = ',')]
+    identity_header: Vec<(HeaderName, IdentityField)>,
+}
+
+impl GuardFlags {
+    pub(super) fn identity_header_names(&self) -> impl Iterator<Item = HeaderName> {
+        self.identity_header.iter().map(|(name, _)| name.clone())
+    }
+
+    pub(super) fn apply(self, guard: GuardBuilder) -> GuardBuilder {
+        let mut guard = guard
+            .state_dir(self.state_dir)
+            .conversation_ttl(self.conversation_ttl.into())
+            .max_body(self.max_body)
+            .private_card(self.private_card);
+        guard = self
+            .card_path
+            .into_iter()
+            .fold(guard, GuardBuilder::card_path);
+        guard = self
+            .public_url
+            .into_iter()
+            .fold(guard, GuardBuilder::public_url);
+        guard = self
+            .rpc_path
+            .into_iter()
+            .fold(guard, GuardBuilder::rpc_path);
+        guard = self
+            .rest_prefix
+            .into_iter()
+            .fold(guard, GuardBuilder::rest_prefix);
+        guard = self.tenant.into_iter().fold(guard, GuardBuilder::tenant);
+        guard = self
+            .pass_path
+            .into_iter()
+            .fold(guard, GuardBuilder::pass_path);
+        guard = self
+            .public_path
+            .into_iter()
+            .fold(guard, GuardBuilder::public_path);
+        for (name, field) in self.identity_header {
+            guard = guard.identity_header(name, field);
+        }
+        guard
+    }
+}
+
+fn ttl(text: &str) -> anyhow::Result<humantime::Duration> {
+    let ttl = humantime::parse_duration(text)?;
+    anyhow::ensure!(ttl >= Duration::from_secs(1), "expected at least 1s");
+    Ok(ttl.into())
+}
+
+fn size(text: &str) -> anyhow::Result<usize> {
+    let bytes = parse_size::parse_size(text).ok().filter(|&bytes| bytes > 0);
+    bytes
+        .and_then(|bytes| bytes.try_into().ok())
+        .ok_or_else(|| anyhow::anyhow!("expected a size above zero, such as 65536 or 16MiB"))
+}
+
+fn identity_header(text: &str) -> anyhow::Result<(HeaderName, IdentityField)> {
+    let Some((name, field)) = text.split_once('=') else {
+        anyhow::bail!("expected NAME=FIELD, such as x-user-id=owner");
+    };
+    Ok((name.parse()?, field.parse()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_default_size_is_the_librarys() {
+        assert_eq!(size("16MiB").unwrap(), procura_guard::DEFAULT_MAX_BODY);
+        assert_eq!(size("4096").unwrap(), 4096);
+        for text in ["0", "-1", "lots", ""] {
+            assert!(size(text).is_err(), "{text}");
+        }
+    }
+}

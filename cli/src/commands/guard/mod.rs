@@ -1,0 +1,164 @@
+//! `procura guard`.
+
+mod admin;
+mod flags;
+
+use std::net::SocketAddr;
+use std::process::ExitCode;
+
+use anyhow::bail;
+use axum::Router;
+use procura_guard::{Guard, Proxy, UpstreamError};
+use procura_manifests::Manifests;
+use procura_policy::{Policies, Unmatched, decision_router};
+use procura_verify::{AgentName, Credentials, Verifier};
+use tower::Layer;
+use url::Url;
+
+use self::flags::GuardFlags;
+use crate::flags::source::SourceFlags;
+use crate::flags::trust::TrustFlags;
+use crate::server::{Server, ServerFlags, listen_address};
+
+/// Stand in front of an A2A agent, and keep its users out of each other's conversations
+///
+/// For each request the guard verifies the credential and any delegation token, checks that every
+/// conversation and task in it is the caller's, applies the ToolPolicies, and forwards it with the
+/// caller's identity in X-Procura-Identity. Changes to the manifests apply with no restart.
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  procura guard --manifests manifests --agent prod/billing --mint https://mint.example.com \\
+    --listen 0.0.0.0:8080 --upstream http://127.0.0.1:9000 --state-dir state")]
+pub(crate) struct Args {
+    #[command(flatten)]
+    source: SourceFlags,
+
+    /// The agent to guard
+    #[arg(long, env = "PROCURA_AGENT", value_name = "NS/NAME")]
+    agent: AgentName,
+
+    /// Where the agent listens, on loopback
+    #[arg(long, env = "PROCURA_UPSTREAM", value_name = "URL")]
+    upstream: Url,
+
+    /// Accept an upstream that is not on loopback. Callers must have no other way to reach it
+    #[arg(long, env = "PROCURA_ALLOW_REMOTE_UPSTREAM")]
+    allow_remote_upstream: bool,
+
+    /// Deny every call that no ToolPolicy permits
+    #[arg(long, env = "PROCURA_REQUIRE_POLICY")]
+    require_policy: bool,
+
+    #[command(flatten)]
+    trust: TrustFlags,
+
+    #[command(flatten)]
+    guard: GuardFlags,
+
+    #[command(flatten)]
+    server: ServerFlags,
+
+    /// Serve /healthz, /readyz and /metrics here
+    #[arg(long, env = "PROCURA_ADMIN_LISTEN", help_heading = "Server")]
+    #[arg(value_name = "ADDR", value_parser = listen_address)]
+    admin_listen: Option<SocketAddr>,
+
+    /// Serve the decision API, for the agent's own tool calls, at this loopback address
+    #[arg(long, env = "PROCURA_DECISION_LISTEN", help_heading = "Server")]
+    #[arg(value_name = "ADDR", value_parser = loopback_address)]
+    decision_listen: Option<SocketAddr>,
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let proxy = proxy(&args.upstream, args.allow_remote_upstream)?;
+    let manifests = args.source.watch().await?;
+    let verifier = verifier(&args.trust, &args.agent, &manifests).await?;
+    let unmatched = if args.require_policy {
+        Unmatched::Deny
+    } else {
+        Unmatched::Allow
+    };
+    let policies = Policies::follow(&manifests, args.agent, unmatched)
+        .protect_headers(args.guard.identity_header_names());
+
+    let server = args.server.bind("guard")?;
+    let guard = Guard::builder(verifier)
+        .policies(policies.clone())
+        .tls(server.is_tls());
+    let guard = args.guard.apply(guard).build()?;
+    let admin = listen("admin", args.admin_listen, admin::router(guard.clone()))?;
+    let decisions = listen("decision", args.decision_listen, decision_router(policies))?;
+
+    tokio::try_join!(server.serve(guard.layer(proxy)), admin, decisions)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn proxy(upstream: &Url, allow_remote: bool) -> anyhow::Result<Proxy> {
+    let proxy = if allow_remote {
+        Proxy::remote(upstream)
+    } else {
+        Proxy::new(upstream)
+    };
+    match proxy {
+        Ok(proxy) => Ok(proxy),
+        Err(error @ UpstreamError::Remote(_)) => {
+            bail!("{error}: bind the agent to 127.0.0.1, or pass --allow-remote-upstream")
+        }
+        Err(error) => bail!("{error} (for an agent under a prefix, give --card-path)"),
+    }
+}
+
+/// A verifier whose credentials follow the manifests. If the agent leaves them, nobody is admitted.
+async fn verifier(
+    trust: &TrustFlags,
+    agent: &AgentName,
+    manifests: &Manifests,
+) -> anyhow::Result<Verifier> {
+    let snapshot = manifests.snapshot();
+    snapshot.require_agent(agent)?;
+    let credentials = snapshot
+        .credentials(agent)
+        .unwrap_or_else(Credentials::closed);
+    let verifier = trust.verifier(agent, credentials).await?.build()?;
+
+    let following = verifier.clone();
+    manifests.on_change(move |snapshot| {
+        let agent = following.agent();
+        if let Err(error) = snapshot.require_agent(agent) {
+            tracing::error!(%error, "the guard admits nobody");
+        }
+        let credentials = snapshot
+            .credentials(agent)
+            .unwrap_or_else(Credentials::closed);
+        if credentials != *following.credentials() {
+            following.set_credentials(credentials);
+            tracing::info!("the agent's credentials changed");
+        }
+    });
+    Ok(verifier)
+}
+
+/// Opens an optional port now, and gives the future that serves it.
+fn listen(
+    name: &'static str,
+    address: Option<SocketAddr>,
+    router: Router,
+) -> anyhow::Result<impl Future<Output = anyhow::Result<()>>> {
+    let server = address
+        .map(|address| Server::bind(name, address))
+        .transpose()?;
+    Ok(async move {
+        match server {
+            Some(server) => server.serve(router).await,
+            None => Ok(()),
+        }
+    })
+}
+
+/// For a listener that believes what it is told.
+fn loopback_address(text: &str) -> Result<SocketAddr, String> {
+    match listen_address(text)? {
+        address if address.ip().is_loopback() => Ok(address),
+        _ => Err("expected a loopback address, since only the agent may reach it".into()),
+    }
+}

@@ -1,0 +1,66 @@
+//! The service behind the guard, whatever its type.
+
+use std::{error::Error, iter::successors};
+
+use axum::body::Body;
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use http::{HeaderMap, Request, Response, header::CONTENT_ENCODING};
+use tower::{BoxError, Service, ServiceExt};
+
+use crate::{
+    body::{self, BodyError},
+    rejection::Rejection,
+};
+
+pub(crate) trait Agent: Sync {
+    fn send(&self, request: Request<Body>) -> BoxFuture<'_, Result<Response<Body>, Rejection>>;
+}
+
+impl<S, R> Agent for S
+where
+    S: Service<Request<Body>, Response = Response<R>> + Clone + Send + Sync,
+    S::Error: Into<BoxError>,
+    S::Future: Send,
+    R: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
+    fn send(&self, request: Request<Body>) -> BoxFuture<'_, Result<Response<Body>, Rejection>> {
+        Box::pin(async move {
+            match self.clone().oneshot(request).await {
+                Ok(response) => Ok(response.map(Body::new)),
+                Err(error) => Err(agent_down(&*error.into())),
+            }
+        })
+    }
+}
+
+pub(super) fn agent_down(error: &(dyn Error + 'static)) -> Rejection {
+    let causes = successors(Some(error), |&error| error.source());
+    let mut causes: Vec<_> = causes.map(ToString::to_string).collect();
+    causes.dedup();
+    Rejection::AgentDown(causes.join(": "))
+}
+
+pub(super) fn require_uncompressed(headers: &HeaderMap) -> Result<(), Rejection> {
+    if (headers.get_all(CONTENT_ENCODING).iter()).all(|coding| coding == "identity") {
+        Ok(())
+    } else {
+        Err(Rejection::withheld("it is compressed"))
+    }
+}
+
+/// Reads a whole reply of at most `limit` bytes.
+pub(super) async fn buffer(
+    reply: Response<Body>,
+    limit: usize,
+) -> Result<Response<Bytes>, Rejection> {
+    let (head, mut body) = reply.into_parts();
+    require_uncompressed(&head.headers)?;
+    match body::read(&mut body, limit).await {
+        Ok(bytes) => Ok(Response::from_parts(head, bytes)),
+        Err(BodyError::Broken(error)) => Err(agent_down(&error)),
+        Err(BodyError::TooLarge) => Err(Rejection::withheld(format_args!(
+            "it is over the limit of {limit} bytes"
+        ))),
+    }
+}

@@ -1,0 +1,163 @@
+//! An A2A call and its reply.
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use bytes::Bytes;
+use http::{
+    Request, Response,
+    header::{CONTENT_LENGTH, EXPECT},
+    request::Parts,
+};
+use procura_a2a::{Call, Method, Reply, Routes, is_event_stream};
+use procura_verify::Identity;
+
+use super::{Agent, Gate, Outcome, agent, events};
+use crate::{
+    body::{self, BodyError},
+    ledger::{Admission, Ids},
+    ownership::Caller,
+    rejection::Rejection,
+};
+
+/// A call whose ids are its caller's, and which policy allows.
+pub(super) struct Admitted {
+    pub(super) identity: Identity,
+    pub(super) admission: Admission,
+}
+
+/// How a call ends, before any stream is relayed.
+enum Answer {
+    Whole(Response<Body>),
+    Stream(Response<Body>, Admitted),
+}
+
+impl Gate {
+    pub(super) async fn serve_call(
+        self: &Arc<Self>,
+        agent: &dyn Agent,
+        identity: Identity,
+        mut head: Parts,
+        body: Body,
+    ) -> Outcome {
+        let (learned, route) = self.resolve(agent, &head).await?;
+        let body = self.read_request(&mut head, body).await?;
+        let call = learned.routes.inspect(route, &head, body)?;
+        let answer = self.answer(agent, &learned.routes, &call, identity, head);
+        Ok(match answer.await {
+            Ok(Answer::Whole(response)) => response,
+            Ok(Answer::Stream(response, admitted)) => {
+                events::relay(Arc::clone(self), call, admitted, response)
+            }
+            Err(rejection) => self.note(rejection).into_response_to(&call),
+        })
+    }
+
+    async fn read_request(&self, head: &mut Parts, mut body: Body) -> Result<Bytes, Rejection> {
+        head.headers.remove(EXPECT);
+        match body::read(&mut body, self.max_body).await {
+            Ok(bytes) => Ok(bytes),
+            Err(BodyError::Broken(_)) => Err(Rejection::Malformed("the request body broke off")),
+            Err(BodyError::TooLarge) => {
+                body::discard(body);
+                Err(Rejection::TooLarge(self.max_body))
+            }
+        }
+    }
+
+    async fn answer(
+        &self,
+        agent: &dyn Agent,
+        routes: &Routes,
+        call: &Call,
+        identity: Identity,
+        mut head: Parts,
+    ) -> Result<Answer, Rejection> {
+        let mut admitted = self.admit(call, identity, &mut head).await?;
+        let public_url = match call.method() {
+            Method::ListTasks => {
+                let listing = Box::pin(self.list_tasks(agent, call, &admitted, &head));
+                return listing.await.map(Answer::Whole);
+            }
+            Method::GetExtendedAgentCard => Some(self.card.public_url(&head)?),
+            _ => None,
+        };
+
+        let body = call.forward(&mut head, admitted.admission.context_for_agent());
+        let mut reply = agent.send(Request::from_parts(head, body.into())).await?;
+        if is_event_stream(reply.headers()) && public_url.is_none() {
+            agent::require_uncompressed(reply.headers())?;
+            reply.headers_mut().remove(CONTENT_LENGTH);
+            return Ok(Answer::Stream(reply, admitted));
+        }
+
+        let (mut reply, body) = agent::buffer(reply, self.max_body).await?.into_parts();
+        let length = body.len();
+        let body = match (call.read_reply(body.clone()), public_url) {
+            (Ok(read), Some(url)) if !read.is_error() && reply.status.is_success() => call
+                .rewrite_card_reply(body, |card| self.rewrite_card(card, routes, &url))
+                .map_err(Rejection::withheld)?,
+            (Ok(read), _) => self.release(call, &mut admitted, read).await?,
+            // An error page is not A2A, and no client takes ids from it.
+            (Err(_), _) if body.is_empty() || !reply.status.is_success() => body,
+            (Err(invalid), _) => return Err(Rejection::withheld(invalid)),
+        };
+        if body.len() != length {
+            reply.headers.remove(CONTENT_LENGTH);
+        }
+        Ok(Answer::Whole(Response::from_parts(reply, body.into())))
+    }
+
+    async fn admit(
+        &self,
+        call: &Call,
+        identity: Identity,
+        head: &mut Parts,
+    ) -> Result<Admitted, Rejection> {
+        let ids = Ids {
+            context: call.context_id(),
+            task: call.task_id(),
+            other_contexts: &[],
+            other_tasks: call.other_task_ids(),
+        };
+        let admission = self.ledger.admit(Caller::from(&identity), ids).await;
+        let admission = admission.map_err(Rejection::of_request)?;
+        #[cfg(feature = "policy")]
+        self.apply_policy(call, &identity, &mut head.headers)?;
+        self.introduce(&identity, head);
+        self.metrics.admitted(call.method().name());
+        Ok(Admitted {
+            identity,
+            admission,
+        })
+    }
+
+    /// Gives a reply or an event as the caller may see it, once its ids are on record.
+    pub(super) async fn release(
+        &self,
+        call: &Call,
+        Admitted {
+            identity,
+            admission,
+        }: &mut Admitted,
+        reply: Reply,
+    ) -> Result<Bytes, Rejection> {
+        let caller = Caller::from(&*identity);
+        let ids = Ids {
+            context: reply.context_id(),
+            task: reply.task_id(),
+            other_contexts: reply.other_context_ids(),
+            other_tasks: reply.other_task_ids(),
+        };
+        let checked = if call.method().is_send() {
+            self.ledger.record_reply(caller, admission, ids).await
+        } else {
+            self.ledger.check_reply(caller, admission, ids).await
+        };
+        checked.map_err(Rejection::of_reply)?;
+        Ok(match admission.renaming(caller) {
+            Some((from, to)) => reply.replace_context_id(from, to),
+            None => reply.into_bytes(),
+        })
+    }
+}

@@ -1,0 +1,151 @@
+//! Listing tasks from the guard's own records.
+//!
+//! The agent's own list is never asked for: its totals and page tokens would tell of other callers'
+//! tasks even once those were filtered out. Each task on the page is fetched by its id instead.
+
+use axum::body::Body;
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use futures_util::{StreamExt, stream};
+use http::{Request, Response, StatusCode, header::CONTENT_LENGTH, request::Parts};
+use procura_a2a::{Call, InvalidReply, Task, TaskPage};
+
+use super::{Agent, Gate, Outcome, agent, call::Admitted};
+use crate::{ledger::Objection, ownership::Caller, rejection::Rejection, store::TaskQuery};
+
+/// How many tasks one list may fetch, whether or not they pass its filters.
+const MAX_FETCHES: usize = 1000;
+const CONCURRENT_FETCHES: usize = 8;
+
+/// Only its own caller reads what it leads to, so it needs no signature.
+struct PageToken {
+    /// As counted for the first page.
+    total: usize,
+    last_task: String,
+}
+
+impl PageToken {
+    fn encode(&self) -> String {
+        URL_SAFE_NO_PAD.encode(format!("{}:{}", self.total, self.last_task))
+    }
+
+    fn decode(text: &str) -> Option<Self> {
+        let text = String::from_utf8(URL_SAFE_NO_PAD.decode(text).ok()?).ok()?;
+        let (total, last_task) = text.split_once(':')?;
+        Some(Self {
+            total: total.parse().ok()?,
+            last_task: last_task.to_owned(),
+        })
+    }
+}
+
+/// A task, and how many bytes it takes.
+type Fetched = (Task, usize);
+
+impl Gate {
+    pub(super) async fn list_tasks(
+        &self,
+        agent: &dyn Agent,
+        call: &Call,
+        list: &Admitted,
+        head: &Parts,
+    ) -> Outcome {
+        let query = call.list_query()?;
+        let token = (query.page_token.as_deref())
+            .map(|text| PageToken::decode(text).ok_or(Rejection::PageToken))
+            .transpose()?;
+        let records = self.ledger.tasks(TaskQuery {
+            caller: Caller::from(&list.identity),
+            conversation: list.admission.context_for_agent(),
+            before: token.as_ref().map(|token| &*token.last_task),
+            limit: MAX_FETCHES,
+        });
+        let records = records.await?;
+
+        // Only the agent knows which tasks pass a filter, so the first page asks about them all.
+        let must_count = token.is_none() && query.has_filters();
+        let mut fetches = stream::iter(records.ids)
+            .map(|id| async move { (self.fetch_task(agent, call, list, head, &id).await, id) })
+            .buffered(CONCURRENT_FETCHES.min(query.page_size + 1));
+        let (mut tasks, mut bytes, mut last_task) = (Vec::new(), 0, None);
+        let mut candidates = records.total;
+        while let Some((fetched, id)) = fetches.next().await {
+            let has_room = tasks.len() < query.page_size && bytes < self.max_body;
+            match fetched?.filter(|(task, _)| query.matches(task)) {
+                None => candidates = candidates.saturating_sub(1),
+                Some((task, size)) if has_room => {
+                    tasks.push(task);
+                    bytes += size;
+                }
+                Some(_) if must_count => {}
+                Some(_) => break,
+            }
+            if has_room {
+                last_task = Some(id);
+            }
+        }
+
+        let total = token.as_ref().map_or(candidates, |token| token.total);
+        let last_task = last_task.filter(|_| candidates > tasks.len());
+        let page = TaskPage {
+            tasks,
+            next_page_token: last_task.map(|last_task| PageToken { total, last_task }.encode()),
+            total_size: total,
+        };
+        Ok(call.list_reply(&query, &page).map(Body::from))
+    }
+
+    /// `None` if the agent has forgotten the task, or its record has just expired.
+    async fn fetch_task(
+        &self,
+        agent: &dyn Agent,
+        call: &Call,
+        list: &Admitted,
+        head: &Parts,
+        id: &str,
+    ) -> Result<Option<Fetched>, Rejection> {
+        let caller = Caller::from(&list.identity);
+        let admission = match self.ledger.admit_listed(caller, &list.admission, id).await {
+            Err(Objection::Store(error)) => return Err(error.into()),
+            Err(_) => return Ok(None),
+            Ok(admission) => admission,
+        };
+        let reply: Response<_> = agent.send(get_task(call, head, id)).await?;
+        let (reply, body) = agent::buffer(reply, self.max_body).await?.into_parts();
+        if reply.status == StatusCode::NOT_FOUND {
+            return Ok(None);
+        }
+
+        let identity = list.identity.clone();
+        let read = call.read_reply(body).map_err(Rejection::withheld)?;
+        let body = self
+            .release(
+                call,
+                &mut Admitted {
+                    identity,
+                    admission,
+                },
+                read,
+            )
+            .await?;
+        let size = body.len();
+        match call.read_tasks(body) {
+            Ok(page) => match page.tasks.into_iter().find(|task| task.id() == id) {
+                Some(task) => Ok(Some((task, size))),
+                None => Err(Rejection::withheld("it is not the task that was asked for")),
+            },
+            Err(InvalidReply::Agent(error)) if error.is_task_not_found() => Ok(None),
+            Err(invalid) => Err(Rejection::withheld(invalid)),
+        }
+    }
+}
+
+/// The request for one task, with the list's own headers and so with its identity.
+fn get_task(call: &Call, list: &Parts, id: &str) -> Request<Body> {
+    let mut head = list.clone();
+    call.forward(&mut head, None);
+    head.headers.remove(CONTENT_LENGTH);
+    let (own, body) = call.get_task_request(id).into_parts();
+    (head.method, head.uri) = (own.method, own.uri);
+    head.headers.extend(own.headers);
+    Request::from_parts(head, body.into())
+}

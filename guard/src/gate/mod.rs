@@ -1,0 +1,142 @@
+//! The way of a request through the guard.
+
+mod agent;
+mod call;
+mod card;
+mod events;
+mod listing;
+#[cfg(feature = "policy")]
+mod policy;
+mod routes;
+
+use std::{net::SocketAddr, sync::Arc};
+
+use axum::{body::Body, extract::ConnectInfo};
+use http::{HeaderName, HeaderValue, Request, Response, request::Parts};
+use procura_verify::{Identity, Verifier, header::IDENTITY};
+
+pub(crate) use self::{agent::Agent, card::CardSettings, routes::RouteTable};
+use crate::{
+    headers,
+    ledger::Ledger,
+    metrics::Metrics,
+    open_paths::{self, Access, OpenPaths},
+    rejection::Rejection,
+};
+
+type Outcome = Result<Response<Body>, Rejection>;
+
+pub(crate) struct Gate {
+    pub(crate) verifier: Verifier,
+    pub(crate) ledger: Ledger,
+    pub(crate) routes: RouteTable,
+    pub(crate) open_paths: OpenPaths,
+    pub(crate) card: CardSettings,
+    pub(crate) added_headers: Vec<AddedHeader>,
+    pub(crate) max_body: usize,
+    pub(crate) metrics: Metrics,
+    #[cfg(feature = "policy")]
+    pub(crate) policies: Option<procura_policy::Policies>,
+}
+
+type ValueFor = dyn Fn(&Identity) -> Option<HeaderValue> + Send + Sync;
+
+/// A header that the guard gives the agent beside the identity.
+pub(crate) struct AddedHeader {
+    pub(crate) name: HeaderName,
+    pub(crate) value: Box<ValueFor>,
+}
+
+impl Gate {
+    pub(crate) async fn handle(
+        self: &Arc<Self>,
+        agent: &dyn Agent,
+        request: Request<Body>,
+    ) -> Response<Body> {
+        let outcome = self.dispatch(agent, request).await;
+        outcome.unwrap_or_else(|rejection| self.note(rejection).into_response())
+    }
+
+    /// Rare ways are boxed, to keep the future of an ordinary call small.
+    async fn dispatch(self: &Arc<Self>, agent: &dyn Agent, request: Request<Body>) -> Outcome {
+        let (mut head, body) = request.into_parts();
+        if self.card.is_asked_for(&head) {
+            return Box::pin(self.serve_card(agent, head)).await;
+        }
+        if let Some(access) = self.open_paths.access(head.uri.path())
+            && Box::pin(self.is_outside_a2a(agent, head.uri.path())).await?
+        {
+            return Box::pin(self.pass(agent, access, head, body)).await;
+        }
+        let identity = self.authenticate(&head).await?;
+        self.scrub(&mut head);
+        self.serve_call(agent, identity, head, body).await
+    }
+
+    async fn pass(
+        &self,
+        agent: &dyn Agent,
+        access: Access,
+        mut head: Parts,
+        body: Body,
+    ) -> Outcome {
+        let identity = match access {
+            Access::Authenticated => Some(self.authenticate(&head).await?),
+            Access::Public => None,
+        };
+        if open_paths::has_dot_segment(head.uri.path()) {
+            return Err(Rejection::Malformed("the path has a dot segment"));
+        }
+        let websocket = headers::asks_for_websocket(&head.headers);
+        self.scrub(&mut head);
+        if websocket {
+            headers::ask_for_websocket(&mut head.headers);
+        }
+        match &identity {
+            Some(identity) => self.introduce(identity, &mut head),
+            None => drop(head.extensions.remove::<Identity>()),
+        }
+        self.metrics.admitted(identity.map_or("public", |_| "pass"));
+        agent.send(Request::from_parts(head, body)).await
+    }
+
+    async fn authenticate(&self, head: &Parts) -> Result<Identity, Rejection> {
+        let peer = head.extensions.get::<ConnectInfo<SocketAddr>>();
+        let verdict = self
+            .verifier
+            .verify(&head.headers, peer.map(|peer| peer.ip()));
+        verdict.await.map_err(|refusal| {
+            self.metrics.authentication_failed(refusal.reason());
+            Rejection::Unauthenticated(refusal)
+        })
+    }
+
+    /// Runs before the guard adds any header, so that `Connection` cannot name one of those.
+    fn scrub(&self, head: &mut Parts) {
+        headers::remove_hop_by_hop(&mut head.headers);
+        headers::remove_reserved(
+            &mut head.headers,
+            self.verifier.credentials().edge_trust.as_ref(),
+            self.added_headers.iter().map(|added| &added.name),
+        );
+    }
+
+    /// Tells the agent who is calling.
+    fn introduce(&self, identity: &Identity, head: &mut Parts) {
+        for AddedHeader { name, value } in &self.added_headers {
+            if let Some(value) = value(identity) {
+                head.headers.insert(name, value);
+            }
+        }
+        head.headers
+            .insert(IDENTITY, identity.header_value().clone());
+        head.extensions.insert(identity.clone());
+    }
+
+    /// Every rejection comes through here once.
+    fn note(&self, rejection: Rejection) -> Rejection {
+        rejection.log();
+        self.metrics.refused(rejection.reason());
+        rejection
+    }
+}

@@ -1,0 +1,279 @@
+//! Applies the ownership rules to the ids in a request and in its replies.
+
+mod records;
+
+use std::{sync::Arc, time::Duration};
+
+use procura_verify::Clock;
+
+use self::records::{Key, Record, Records};
+use crate::{
+    ownership::Caller,
+    store::{Store, StoreError, TaskQuery, TaskRecords},
+};
+
+/// The ids that a request or a reply names.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Ids<'a> {
+    pub(crate) context: Option<&'a str>,
+    pub(crate) task: Option<&'a str>,
+    pub(crate) other_contexts: &'a [String],
+    pub(crate) other_tasks: &'a [String],
+}
+
+/// Why an id may not be used.
+#[derive(Debug)]
+pub(crate) enum Objection {
+    Conversation,
+    Task,
+    Store(StoreError),
+}
+
+impl From<StoreError> for Objection {
+    fn from(error: StoreError) -> Self {
+        Self::Store(error)
+    }
+}
+
+/// Proof that a request's ids are its caller's, and what its replies have established since.
+#[derive(Default)]
+pub(crate) struct Admission {
+    /// The request's `contextId`.
+    named: Option<NamedContext>,
+    /// The conversation and task last found to be the caller's. A stream names the same ones in
+    /// event after event.
+    conversation: Option<Arc<Record>>,
+    task: Option<String>,
+}
+
+#[derive(Clone)]
+struct NamedContext {
+    for_agent: String,
+    /// What the caller wrote, if that is something else.
+    invented: Option<String>,
+}
+
+impl Admission {
+    /// The `contextId` to forward.
+    pub(crate) fn context_for_agent(&self) -> Option<&str> {
+        self.named.as_ref().map(|named| named.for_agent.as_str())
+    }
+
+    /// The id to replace in the reply last checked, and what the caller knows it as.
+    pub(crate) fn renaming(&self, caller: Caller<'_>) -> Option<(&str, &str)> {
+        let current = self.conversation.as_ref().map(|r| &r.conversation);
+        match &self.named {
+            Some(named) if current.is_none_or(|current| current.id == named.for_agent) => {
+                Some((&named.for_agent, named.invented.as_deref()?))
+            }
+            _ => current.and_then(|current| Some((&*current.id, caller.alias_for(current)?))),
+        }
+    }
+
+    fn conversation_id(&self) -> Option<&str> {
+        self.conversation.as_ref().map(|r| &*r.conversation.id)
+    }
+
+    fn covers(&self, context: Option<&str>, task: Option<&str>) -> bool {
+        context.is_none_or(|id| self.conversation_id() == Some(id))
+            && task.is_none_or(|id| self.task.as_deref() == Some(id))
+    }
+}
+
+pub(crate) struct Ledger {
+    records: Records,
+}
+
+impl Ledger {
+    pub(crate) fn new(store: Box<dyn Store>, ttl: Duration, clock: Clock) -> Self {
+        Self {
+            records: Records::new(store, ttl, clock),
+        }
+    }
+
+    /// Checks that each id in a request is the caller's.
+    pub(crate) async fn admit(
+        &self,
+        caller: Caller<'_>,
+        ids: Ids<'_>,
+    ) -> Result<Admission, Objection> {
+        let mut admission = match ids.context {
+            Some(id) => self.enter(caller, id).await?,
+            None => Admission::default(),
+        };
+        if let Some(task) = ids.task {
+            let record = self.own_task(caller, task).await?;
+            let named = admission.context_for_agent();
+            if named.is_some_and(|id| id != record.conversation.id) {
+                return Err(Objection::Task);
+            }
+            admission.conversation = Some(record);
+            admission.task = Some(task.to_owned());
+        }
+        for task in ids.other_tasks {
+            self.own_task(caller, task).await?;
+        }
+        if let Some(record) = &admission.conversation {
+            self.records.touch(record).await?;
+        }
+        Ok(admission)
+    }
+
+    /// Records the ids that the reply to a send brings, unless they are someone else's.
+    pub(crate) async fn record_reply(
+        &self,
+        caller: Caller<'_>,
+        admission: &mut Admission,
+        ids: Ids<'_>,
+    ) -> Result<(), Objection> {
+        if !admission.covers(ids.context, ids.task) {
+            let known = admission
+                .conversation_id()
+                .or(admission.context_for_agent());
+            let context = match ids.context.or(known) {
+                Some(id) => id,
+                // A task that comes with no conversation gets one to itself.
+                None => &caller.private_id(ids.task.unwrap_or_default()),
+            };
+            let alias = admission
+                .named
+                .as_ref()
+                .filter(|named| named.for_agent == context)
+                .and_then(|named| named.invented.as_deref());
+            let record = self.claim(caller, context, alias, ids.task).await?;
+            self.records.touch(&record).await?;
+            admission.conversation = Some(record);
+            admission.task = ids.task.map(str::to_owned);
+        }
+        self.check_reply(caller, admission, ids).await
+    }
+
+    /// Checks that a reply names no recorded id of someone else's.
+    pub(crate) async fn check_reply(
+        &self,
+        caller: Caller<'_>,
+        admission: &Admission,
+        ids: Ids<'_>,
+    ) -> Result<(), Objection> {
+        for id in with_others(ids.context, ids.other_contexts) {
+            if !admission.covers(Some(id), None) {
+                self.unless_foreign(caller, Key::Conversation(id)).await?;
+            }
+        }
+        for id in with_others(ids.task, ids.other_tasks) {
+            if !admission.covers(None, Some(id)) {
+                self.unless_foreign(caller, Key::Task(id)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// What the replies about one listed task are checked against. Listing is not a use.
+    pub(crate) async fn admit_listed(
+        &self,
+        caller: Caller<'_>,
+        list: &Admission,
+        task: &str,
+    ) -> Result<Admission, Objection> {
+        Ok(Admission {
+            named: list.named.clone(),
+            conversation: Some(self.own_task(caller, task).await?),
+            task: Some(task.to_owned()),
+        })
+    }
+
+    pub(crate) async fn tasks(&self, query: TaskQuery<'_>) -> Result<TaskRecords, StoreError> {
+        self.records.tasks(query).await
+    }
+
+    /// Whether the store answers.
+    pub(crate) async fn probe(&self) -> Result<(), StoreError> {
+        self.records.find(Key::Conversation("")).await.map(drop)
+    }
+
+    async fn enter(&self, caller: Caller<'_>, id: &str) -> Result<Admission, Objection> {
+        let issued = self.records.find(Key::Conversation(id)).await?;
+        let (for_agent, invented, conversation) = match issued {
+            Some(record) if caller.may_continue(&record.conversation) => {
+                (id.to_owned(), None, Some(record))
+            }
+            _ => {
+                let private = caller.private_id(id);
+                let own = self
+                    .unless_foreign(caller, Key::Conversation(&private))
+                    .await?;
+                // A caller keeps an id that it made up even if the agent later issues it to another.
+                if issued.is_some() && own.is_none() {
+                    return Err(Objection::Conversation);
+                }
+                (private, Some(id.to_owned()), own)
+            }
+        };
+        Ok(Admission {
+            named: Some(NamedContext {
+                for_agent,
+                invented,
+            }),
+            conversation,
+            task: None,
+        })
+    }
+
+    /// Returns the conversation once it and the task are both on record and the caller's.
+    async fn claim(
+        &self,
+        caller: Caller<'_>,
+        id: &str,
+        alias: Option<&str>,
+        task: Option<&str>,
+    ) -> Result<Arc<Record>, Objection> {
+        let claim_as =
+            async |opener, task| permit(caller, self.records.claim(opener, id, alias, task).await?);
+        let known_task = task.and_then(|task| self.records.cached(Key::Task(task)));
+        let new_task = match known_task {
+            Some(record) => permit(caller, record).map(|_| None)?,
+            None => task,
+        };
+        let conversation = match self.records.cached(Key::Conversation(id)) {
+            Some(record) => permit(caller, record)?,
+            None => match claim_as(caller, new_task).await? {
+                // The task was on record already, in another of the caller's conversations.
+                record if record.conversation.id != id => return claim_as(caller, None).await,
+                record if caller.opened(&record.conversation) => return Ok(record),
+                record => record,
+            },
+        };
+        if new_task.is_some() {
+            claim_as(conversation.conversation.opener(), new_task).await?;
+        }
+        Ok(conversation)
+    }
+
+    async fn own_task(&self, caller: Caller<'_>, id: &str) -> Result<Arc<Record>, Objection> {
+        let record = self.records.find(Key::Task(id)).await?;
+        record
+            .filter(|record| caller.may_continue(&record.conversation))
+            .ok_or(Objection::Task)
+    }
+
+    async fn unless_foreign(
+        &self,
+        caller: Caller<'_>,
+        key: Key<'_>,
+    ) -> Result<Option<Arc<Record>>, Objection> {
+        let record = self.records.find(key).await?;
+        record.map(|record| permit(caller, record)).transpose()
+    }
+}
+
+fn permit(caller: Caller<'_>, record: Arc<Record>) -> Result<Arc<Record>, Objection> {
+    if caller.may_continue(&record.conversation) {
+        Ok(record)
+    } else {
+        Err(Objection::Conversation)
+    }
+}
+
+fn with_others<'a>(own: Option<&'a str>, others: &'a [String]) -> impl Iterator<Item = &'a str> {
+    own.into_iter().chain(others.iter().map(String::as_str))
+}

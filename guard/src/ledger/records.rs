@@ -1,0 +1,164 @@
+//! The store, behind a bounded cache and with expiry counted from last use.
+//!
+//! A record's owner never changes and its expiry only grows, so a cached record that is in date is
+//! right even when other guards share the store. Absence is never cached.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use moka::{policy::EvictionPolicy, sync::Cache};
+use procura_verify::{Clock, Timestamp};
+
+use crate::{
+    ownership::{Caller, Conversation},
+    store::{Store, StoreError, TaskQuery, TaskRecords},
+};
+
+/// Roughly how many bytes each of the two caches holds.
+const CACHE_BYTES: u64 = 4 << 20;
+const BYTES_BESIDE_IDS: usize = 512;
+
+/// A record is written to last this fraction longer than its TTL, so that it needs another write
+/// only after that much time rather than on each use.
+const TTL_SLACK: u32 = 64;
+
+pub(super) struct Record {
+    pub(super) conversation: Conversation,
+    expires_at: AtomicI64,
+}
+
+impl Record {
+    fn new(conversation: Conversation) -> Arc<Self> {
+        Arc::new(Self {
+            expires_at: AtomicI64::new(conversation.expires_at.unix()),
+            conversation,
+        })
+    }
+
+    fn expires_at(&self) -> Timestamp {
+        Timestamp::from_unix(self.expires_at.load(Relaxed))
+    }
+}
+
+type RecordCache = Cache<String, Arc<Record>, foldhash::quality::RandomState>;
+
+/// What a record is looked up by.
+#[derive(Clone, Copy)]
+pub(super) enum Key<'a> {
+    Conversation(&'a str),
+    Task(&'a str),
+}
+
+pub(super) struct Records {
+    store: Box<dyn Store>,
+    conversations: RecordCache,
+    tasks: RecordCache,
+    ttl: Duration,
+    clock: Clock,
+}
+
+impl Records {
+    pub(super) fn new(store: Box<dyn Store>, ttl: Duration, clock: Clock) -> Self {
+        Self {
+            store,
+            conversations: new_cache(),
+            tasks: new_cache(),
+            ttl,
+            clock,
+        }
+    }
+
+    pub(super) fn cached(&self, key: Key<'_>) -> Option<Arc<Record>> {
+        let (cache, id) = self.cache_for(key);
+        cache
+            .get(id)
+            .filter(|record| self.clock.now() < record.expires_at())
+    }
+
+    pub(super) async fn find(&self, key: Key<'_>) -> Result<Option<Arc<Record>>, StoreError> {
+        if let Some(record) = self.cached(key) {
+            return Ok(Some(record));
+        }
+        let now = self.clock.now();
+        let found = match key {
+            Key::Conversation(id) => self.store.conversation(id, now).await?,
+            Key::Task(id) => self.store.conversation_of(id, now).await?,
+        };
+        Ok(found.map(|conversation| self.remember(key, Record::new(conversation))))
+    }
+
+    /// [`Store::claim`] for a conversation as `opener` would open it now.
+    pub(super) async fn claim(
+        &self,
+        opener: Caller<'_>,
+        id: &str,
+        alias: Option<&str>,
+        task: Option<&str>,
+    ) -> Result<Arc<Record>, StoreError> {
+        let now = self.clock.now();
+        let proposed = opener.open(id, alias, self.expiry_from(now));
+        let standing = self.store.claim(proposed, task, now).await?;
+        let record = match self.cached(Key::Conversation(&standing.id)) {
+            Some(record) => record,
+            None => self.remember(
+                Key::Conversation(&standing.id.clone()),
+                Record::new(standing),
+            ),
+        };
+        if let Some(task) = task.filter(|_| opener.opened(&record.conversation)) {
+            self.remember(Key::Task(task), Arc::clone(&record));
+        }
+        Ok(record)
+    }
+
+    /// Notes a use of the record, which writes only if it would now expire too soon.
+    pub(super) async fn touch(&self, record: &Record) -> Result<(), StoreError> {
+        let now = self.clock.now();
+        if record.expires_at() <= now + self.ttl && now < record.expires_at() {
+            let until = self.expiry_from(now);
+            let id = &record.conversation.id;
+            self.store.extend(id, until, now).await?;
+            record.expires_at.fetch_max(until.unix(), Relaxed);
+        }
+        Ok(())
+    }
+
+    pub(super) async fn tasks(&self, query: TaskQuery<'_>) -> Result<TaskRecords, StoreError> {
+        self.store.tasks(query, self.clock.now()).await
+    }
+
+    /// The clock drops fractions of a second, which the extra second makes up for.
+    fn expiry_from(&self, now: Timestamp) -> Timestamp {
+        now + self.ttl + (self.ttl / TTL_SLACK + Duration::from_secs(1))
+    }
+
+    fn remember(&self, key: Key<'_>, record: Arc<Record>) -> Arc<Record> {
+        let (cache, id) = self.cache_for(key);
+        cache.insert(id.into(), Arc::clone(&record));
+        record
+    }
+
+    fn cache_for<'k>(&self, key: Key<'k>) -> (&RecordCache, &'k str) {
+        match key {
+            Key::Conversation(id) => (&self.conversations, id),
+            Key::Task(id) => (&self.tasks, id),
+        }
+    }
+}
+
+fn new_cache() -> RecordCache {
+    Cache::builder()
+        .max_capacity(CACHE_BYTES)
+        .eviction_policy(EvictionPolicy::lru())
+        .weigher(|key: &String, record: &Arc<Record>| {
+            let Conversation { id, alias, .. } = &record.conversation;
+            let ids = key.len() + id.len() + alias.as_ref().map_or(0, String::len);
+            (ids + BYTES_BESIDE_IDS).try_into().unwrap_or(u32::MAX)
+        })
+        .build_with_hasher(Default::default())
+}

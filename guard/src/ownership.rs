@@ -1,0 +1,152 @@
+//! Who may continue a conversation. Nothing here does I/O.
+
+use aws_lc_rs::digest::{Context, SHA256};
+use procura_verify::{Identity, Timestamp};
+use uuid::Uuid;
+
+/// The part of an identity that ownership depends on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Caller<'a> {
+    /// The opaque key of the user or credential. Verified and asserted users never share one.
+    pub owner: &'a str,
+    /// The agent that calls on the owner's behalf, if any.
+    pub actor: Option<&'a str>,
+    /// How the user was established where the call began.
+    pub origin: &'a str,
+}
+
+impl<'a> From<&'a Identity> for Caller<'a> {
+    fn from(identity: &'a Identity) -> Self {
+        let delegation = identity.delegation();
+        Self {
+            owner: identity.owner().as_str(),
+            actor: delegation.map(|delegation| delegation.actor().as_str()),
+            origin: delegation
+                .map_or(identity.origin(), |d| d.origin())
+                .as_str(),
+        }
+    }
+}
+
+impl Caller<'_> {
+    /// The owner may continue all of their conversations. An agent acting for them may continue
+    /// those that it opened and those that the owner opened directly.
+    pub fn may_continue(&self, conversation: &Conversation) -> bool {
+        self.owner == conversation.owner
+            && match (self.actor, conversation.actor.as_deref()) {
+                (Some(caller), Some(opener)) => caller == opener,
+                _ => true,
+            }
+    }
+
+    /// The id that the agent sees in place of one that this caller made up.
+    ///
+    /// Stored records depend on this function, so its output must never change.
+    pub(crate) fn private_id(&self, invented: &str) -> String {
+        let mut hash = Context::new(&SHA256);
+        let actor = self.actor.unwrap_or_default();
+        for field in ["procura conversation 1", self.owner, actor, invented] {
+            hash.update(&(field.len() as u64).to_be_bytes());
+            hash.update(field.as_bytes());
+        }
+        let mut bytes = [0; 16];
+        bytes.copy_from_slice(&hash.finish().as_ref()[..16]);
+        Uuid::new_v8(bytes).to_string()
+    }
+
+    /// The made-up id by which this caller knows a conversation. From anyone but its inventor the
+    /// same text leads to another conversation, so they are shown the agent's id.
+    pub(crate) fn alias_for<'c>(&self, conversation: &'c Conversation) -> Option<&'c str> {
+        conversation
+            .alias
+            .as_deref()
+            .filter(|_| self.opened(conversation))
+    }
+
+    /// Whether the record names exactly this owner and actor.
+    pub fn opened(&self, conversation: &Conversation) -> bool {
+        self.owner == conversation.owner && self.actor == conversation.actor.as_deref()
+    }
+
+    pub(crate) fn open(&self, id: &str, alias: Option<&str>, until: Timestamp) -> Conversation {
+        Conversation {
+            id: id.to_owned(),
+            owner: self.owner.to_owned(),
+            actor: self.actor.map(str::to_owned),
+            origin: self.origin.to_owned(),
+            alias: alias.map(str::to_owned),
+            expires_at: until,
+        }
+    }
+}
+
+/// The record of one conversation. Only its expiry ever changes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Conversation {
+    /// The `contextId` that the agent knows.
+    pub id: String,
+    /// Whose it is.
+    pub owner: String,
+    /// The agent that opened it, unless the owner did so directly.
+    pub actor: Option<String>,
+    /// The user's origin when it was opened.
+    pub origin: String,
+    /// The `contextId` that its opener made up, if the agent did not issue one.
+    pub alias: Option<String>,
+    /// The first moment at which the record, and those of its tasks, no longer count.
+    pub expires_at: Timestamp,
+}
+
+impl Conversation {
+    /// The caller who opened it.
+    pub fn opener(&self) -> Caller<'_> {
+        Caller {
+            owner: &self.owner,
+            actor: self.actor.as_deref(),
+            origin: &self.origin,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn caller<'a>(owner: &'a str, actor: Option<&'a str>) -> Caller<'a> {
+        Caller {
+            owner,
+            actor,
+            origin: "oidc",
+        }
+    }
+
+    #[test]
+    fn a_private_id_is_stable_across_releases() {
+        assert_eq!(
+            caller("alice", Some("prod/a")).private_id("default"),
+            "7417e957-1147-8f05-bfff-88805e1225a0"
+        );
+    }
+
+    #[test]
+    fn a_private_id_depends_on_each_field_and_on_where_it_ends() {
+        let ids = [
+            caller("alice", None).private_id("default"),
+            caller("bob", None).private_id("default"),
+            caller("alice", Some("prod/a")).private_id("default"),
+            caller("alice", None).private_id("other"),
+            caller("alice", None).private_id("prod/adefault"),
+            caller("aliceprod/a", None).private_id("default"),
+        ];
+        let distinct: std::collections::HashSet<_> = ids.iter().collect();
+        assert_eq!(distinct.len(), ids.len());
+    }
+
+    #[test]
+    fn only_its_inventor_is_shown_an_alias() {
+        let agent = caller("alice", Some("prod/a"));
+        let conversation = agent.open("id", Some("default"), Timestamp::from_unix(1));
+        assert_eq!(agent.alias_for(&conversation), Some("default"));
+        assert_eq!(caller("alice", None).alias_for(&conversation), None);
+    }
+}

@@ -1,0 +1,188 @@
+//! The service that a sidecar wraps in the guard: it hands each request to the agent over HTTP.
+
+mod pool;
+
+use std::{
+    io,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use axum::body::Body;
+use futures_util::future::BoxFuture;
+use http::{HeaderValue, Request, Response, StatusCode, Uri, Version, header::HOST};
+use hyper::upgrade::OnUpgrade;
+use hyper_util::rt::TokioIo;
+use tower::Service;
+use url::{Host, Position, Url};
+
+use self::pool::Pool;
+use crate::headers;
+
+/// A reverse proxy to one agent. It checks nothing, so serve it only inside a [`Guard`](crate::Guard).
+#[derive(Clone, Debug)]
+pub struct Proxy(Arc<Upstream>);
+
+#[derive(Debug)]
+struct Upstream {
+    pool: Pool,
+    authority: HeaderValue,
+    /// An agent on this machine keeps the caller's `Host`, so its redirects and origin checks work.
+    is_local: bool,
+}
+
+/// An address that a [`Proxy`] will not forward to.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum UpstreamError {
+    /// Anything but `http://host:port`.
+    #[error("the upstream must be http://HOST:PORT, with no user, path or query")]
+    NotAnOrigin,
+    /// Not on loopback.
+    #[error("the upstream {0} is not on loopback, so callers could go around the guard")]
+    Remote(String),
+}
+
+/// Why the agent gave no reply.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ProxyError {
+    /// Nothing accepts connections.
+    #[error("cannot connect: {0}")]
+    Connect(io::Error),
+    /// The connection broke, or did not speak HTTP.
+    #[error(transparent)]
+    Http(#[from] hyper::Error),
+    /// A 101 in reply to an ordinary request.
+    #[error("it switched protocols unasked")]
+    UnaskedUpgrade,
+}
+
+impl Proxy {
+    /// A proxy to an agent that listens on loopback.
+    pub fn new(upstream: &Url) -> Result<Self, UpstreamError> {
+        let proxy = Self::remote(upstream)?;
+        if proxy.0.is_local {
+            Ok(proxy)
+        } else {
+            Err(UpstreamError::Remote(upstream.authority().to_owned()))
+        }
+    }
+
+    /// A proxy to an agent anywhere. Something else must stop callers from reaching it directly.
+    pub fn remote(upstream: &Url) -> Result<Self, UpstreamError> {
+        let authority = &upstream[Position::BeforeHost..Position::AfterPort];
+        let host = upstream
+            .host()
+            .filter(|_| upstream.as_str() == format!("http://{authority}/"))
+            .ok_or(UpstreamError::NotAnOrigin)?;
+        Ok(Self(Arc::new(Upstream {
+            pool: Pool::new(format!("{host}:{}", upstream.port().unwrap_or(80))),
+            authority: authority.parse().map_err(|_| UpstreamError::NotAnOrigin)?,
+            is_local: match host {
+                Host::Domain(name) => name == "localhost",
+                Host::Ipv4(address) => address.is_loopback(),
+                Host::Ipv6(address) => address.to_canonical().is_loopback(),
+            },
+        })))
+    }
+}
+
+impl Service<Request<Body>> for Proxy {
+    type Response = Response<Body>;
+    type Error = ProxyError;
+    type Future = BoxFuture<'static, Result<Response<Body>, ProxyError>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, mut request: Request<Body>) -> Self::Future {
+        let upstream = Arc::clone(&self.0);
+        upstream.address(&mut request);
+        let caller_side = headers::asks_for_websocket(request.headers())
+            .then(|| hyper::upgrade::on(&mut request));
+        Box::pin(async move {
+            let mut response = upstream.pool.send(request).await?;
+            if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+                let caller_side = caller_side.ok_or(ProxyError::UnaskedUpgrade)?;
+                let agent_side = hyper::upgrade::on(&mut response);
+                let (head, body) = response.into_parts();
+                tokio::spawn(async move {
+                    body.hand_over().await;
+                    if let Err(error) = tunnel(caller_side, agent_side).await {
+                        tracing::debug!(%error, "a WebSocket broke");
+                    }
+                });
+                return Ok(Response::from_parts(head, Body::empty()));
+            }
+            headers::remove_hop_by_hop(response.headers_mut());
+            *response.version_mut() = Version::HTTP_11;
+            Ok(response.map(Body::new))
+        })
+    }
+}
+
+impl Upstream {
+    /// Makes a request of any HTTP version into HTTP/1.1 for the agent.
+    fn address(&self, request: &mut Request<Body>) {
+        if !(self.is_local && request.headers().contains_key(HOST)) {
+            request.headers_mut().insert(HOST, self.authority.clone());
+        }
+        if request.uri().authority().is_some() {
+            let target = request.uri().path_and_query().cloned();
+            *request.uri_mut() = target.map(Uri::from).unwrap_or_default();
+        }
+        *request.version_mut() = Version::HTTP_11;
+    }
+}
+
+async fn tunnel(caller: OnUpgrade, agent: OnUpgrade) -> Result<(), tower::BoxError> {
+    let mut caller = TokioIo::new(caller.await?);
+    let mut agent = TokioIo::new(agent.await?);
+    tokio::io::copy_bidirectional(&mut caller, &mut agent).await?;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn url(text: &str) -> Url {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn only_loopback_is_allowed_by_default() {
+        for local in [
+            "http://127.0.0.1:1",
+            "http://localhost:1/",
+            "http://[::1]:1",
+        ] {
+            assert!(Proxy::new(&url(local)).is_ok(), "{local}");
+        }
+        for remote in [
+            "http://192.0.2.1:1",
+            "http://localhost.example",
+            "http://0.0.0.0:1",
+        ] {
+            let refused = Proxy::new(&url(remote));
+            assert!(matches!(refused, Err(UpstreamError::Remote(_))), "{remote}");
+            assert!(Proxy::remote(&url(remote)).is_ok(), "{remote}");
+        }
+    }
+
+    #[test]
+    fn an_upstream_is_an_origin_and_nothing_more() {
+        for text in [
+            "https://localhost:1",
+            "http://localhost:1/a2a",
+            "http://user:secret@localhost:1",
+            "http://localhost:1/?q",
+            "localhost:1",
+        ] {
+            let refused = Proxy::remote(&url(text));
+            assert!(matches!(refused, Err(UpstreamError::NotAnOrigin)), "{text}");
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Every way in which the guard answers in the agent's place.
+
+use axum::{body::Body, response::IntoResponse};
+use http::{Response, StatusCode};
+use procura_a2a::{Call, InvalidRequest, Refusal, SseEvent};
+
+use crate::{ledger::Objection, store::StoreError};
+
+/// The text of each is what the caller reads.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Rejection {
+    #[error("{}", .0.body())]
+    Unauthenticated(procura_verify::Refusal),
+    #[error("no such route")]
+    UnknownRoute,
+    #[error(transparent)]
+    Invalid(#[from] InvalidRequest),
+    #[error("{0}")]
+    Malformed(&'static str),
+    #[error("the request body is over the limit of {0} bytes")]
+    TooLarge(usize),
+    #[error("context expired")]
+    ForeignConversation,
+    #[error("task not found")]
+    ForeignTask,
+    #[error("pageToken is not one that a listing returned")]
+    PageToken,
+    #[cfg(feature = "policy")]
+    #[error("{}", .0.message)]
+    Denied(procura_policy::Denial),
+    #[error("the agent is unreachable: {0}")]
+    AgentDown(String),
+    #[error("the agent's reply was withheld: {0}")]
+    Withheld(String),
+    #[error("the conversation store is unavailable")]
+    Store(#[from] StoreError),
+}
+
+impl Rejection {
+    pub(crate) fn of_request(objection: Objection) -> Self {
+        match objection {
+            Objection::Conversation => Self::ForeignConversation,
+            Objection::Task => Self::ForeignTask,
+            Objection::Store(error) => error.into(),
+        }
+    }
+
+    pub(crate) fn of_reply(objection: Objection) -> Self {
+        match objection {
+            Objection::Store(error) => error.into(),
+            _ => Self::withheld("it names a conversation or task that is not the caller's"),
+        }
+    }
+
+    pub(crate) fn withheld(why: impl ToString) -> Self {
+        Self::Withheld(why.to_string())
+    }
+
+    /// The status outside of A2A's own errors, and the metric label.
+    fn class(&self) -> (StatusCode, &'static str) {
+        match self {
+            Self::Unauthenticated(refusal) => (refusal.status(), "unauthenticated"),
+            Self::UnknownRoute => (StatusCode::NOT_FOUND, "unknown_route"),
+            Self::Invalid(_) | Self::Malformed(_) | Self::PageToken => {
+                (StatusCode::BAD_REQUEST, "invalid_request")
+            }
+            Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
+            Self::ForeignConversation => (StatusCode::BAD_REQUEST, "context_expired"),
+            Self::ForeignTask => (StatusCode::NOT_FOUND, "task_not_found"),
+            #[cfg(feature = "policy")]
+            Self::Denied(_) => (StatusCode::FORBIDDEN, "policy_denied"),
+            Self::AgentDown(_) => (StatusCode::BAD_GATEWAY, "agent_unreachable"),
+            Self::Withheld(_) => (StatusCode::BAD_GATEWAY, "reply_withheld"),
+            Self::Store(_) => (StatusCode::SERVICE_UNAVAILABLE, "store_unavailable"),
+        }
+    }
+
+    pub(crate) fn reason(&self) -> &'static str {
+        self.class().1
+    }
+
+    /// Faults on our side are logged where an operator will see them, and callers' only on request.
+    pub(crate) fn log(&self) {
+        let reason = self.reason();
+        match self {
+            Self::Store(error) => tracing::error!(reason, %error, "a call failed"),
+            Self::AgentDown(error) | Self::Withheld(error) => {
+                tracing::warn!(reason, error, "a call failed");
+            }
+            // The verifier has logged why.
+            Self::Unauthenticated(_) => {}
+            #[cfg(feature = "policy")]
+            Self::Denied(denial) => {
+                let (policy, rule) = (denial.policy.as_deref(), denial.rule.as_str());
+                tracing::info!(policy, rule, "a policy denied a call");
+            }
+            _ => tracing::debug!(reason, detail = %self, "refused"),
+        }
+    }
+
+    /// The answer to a request that was not read as A2A.
+    pub(crate) fn into_response(self) -> Response<Body> {
+        match self {
+            Self::Unauthenticated(refusal) => refusal.into_response(),
+            Self::Invalid(invalid) => invalid.response().map(Body::from),
+            other => (other.class().0, other.to_string()).into_response(),
+        }
+    }
+
+    /// The answer to `call`, in its binding.
+    pub(crate) fn into_response_to(self, call: &Call) -> Response<Body> {
+        match self {
+            Self::Invalid(_) => self.into_response(),
+            _ => call.refuse(self.refusal(&self.to_string())).map(Body::from),
+        }
+    }
+
+    /// The last event of a stream that has already begun.
+    pub(crate) fn into_event_of(self, call: &Call) -> SseEvent {
+        call.refusal_event(self.refusal(&self.to_string()))
+    }
+
+    fn refusal<'a>(&self, message: &'a str) -> Refusal<'a> {
+        match self {
+            Self::ForeignConversation => Refusal::ContextExpired,
+            Self::ForeignTask => Refusal::TaskNotFound,
+            Self::PageToken => Refusal::InvalidParams(message),
+            _ => Refusal::Failed(self.class().0, message),
+        }
+    }
+}

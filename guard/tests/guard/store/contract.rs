@@ -1,0 +1,217 @@
+//! The contract of [`Store`]. Times start from the real present, since a store may also expire
+//! records by its own clock.
+
+use std::{sync::LazyLock, time::Duration};
+
+use futures_util::future::join_all;
+use procura_guard::{Caller, Conversation, Store, TaskQuery, TaskRecords};
+use procura_verify::Timestamp;
+
+pub(super) fn hour(hours: u64) -> Timestamp {
+    static START: LazyLock<Timestamp> = LazyLock::new(Timestamp::now);
+    *START + Duration::from_hours(hours)
+}
+
+/// A record that lasts until hour 10.
+pub(super) fn record(id: &str, owner: &str, actor: Option<&str>) -> Conversation {
+    Conversation {
+        id: id.into(),
+        owner: owner.into(),
+        actor: actor.map(Into::into),
+        origin: "oidc".into(),
+        alias: None,
+        expires_at: hour(10),
+    }
+}
+
+async fn claim(store: &impl Store, record: &Conversation, task: &str) -> Conversation {
+    let claimed = store.claim(record.clone(), Some(task), hour(0));
+    claimed.await.unwrap()
+}
+
+async fn conversation(store: &impl Store, id: &str, at: u64) -> Option<Conversation> {
+    store.conversation(id, hour(at)).await.unwrap()
+}
+
+async fn conversation_of(store: &impl Store, task: &str, at: u64) -> Option<Conversation> {
+    store.conversation_of(task, hour(at)).await.unwrap()
+}
+
+fn all_of<'a>(owner: &'a str, actor: Option<&'a str>) -> TaskQuery<'a> {
+    TaskQuery {
+        caller: Caller {
+            owner,
+            actor,
+            origin: "oidc",
+        },
+        conversation: None,
+        before: None,
+        limit: 100,
+    }
+}
+
+async fn list(store: &impl Store, query: TaskQuery<'_>, at: u64) -> TaskRecords {
+    store.tasks(query, hour(at)).await.unwrap()
+}
+
+pub(super) async fn a_claim_is_found_by_conversation_and_by_task(store: &impl Store) {
+    let alice = Conversation {
+        alias: Some("default".into()),
+        ..record("c", "alice", Some("prod/a"))
+    };
+    assert_eq!(conversation(store, "c", 0).await, None);
+    assert_eq!(claim(store, &alice, "t").await, alice);
+    assert_eq!(conversation(store, "c", 0).await.unwrap(), alice);
+    assert_eq!(conversation_of(store, "t", 0).await.unwrap(), alice);
+    assert_eq!(conversation(store, "t", 0).await, None);
+    assert_eq!(conversation_of(store, "c", 0).await, None);
+}
+
+pub(super) async fn the_first_claim_stands(store: &impl Store) {
+    let first = record("c", "alice", None);
+    let claimed = store.claim(first.clone(), None, hour(0));
+    assert_eq!(claimed.await.unwrap(), first);
+    for rival in [
+        record("c", "bob", None),
+        record("c", "alice", Some("prod/a")),
+    ] {
+        assert_eq!(claim(store, &rival, "t").await, first);
+        assert_eq!(conversation_of(store, "t", 0).await, None);
+    }
+    assert_eq!(claim(store, &first, "t").await, first);
+    assert_eq!(conversation_of(store, "t", 0).await.unwrap(), first);
+}
+
+pub(super) async fn a_task_stays_in_its_first_conversation(store: &impl Store) {
+    let first = record("c1", "alice", None);
+    claim(store, &first, "t").await;
+    assert_eq!(claim(store, &record("c2", "bob", None), "t").await, first);
+    assert_eq!(conversation(store, "c2", 0).await, None);
+}
+
+pub(super) async fn one_of_many_racing_claims_wins(store: &impl Store) {
+    let rivals: Vec<_> = (0..50).map(|n| record("c", &n.to_string(), None)).collect();
+    let answers = join_all(rivals.iter().map(|rival| claim(store, rival, &rival.owner))).await;
+    let winner = conversation(store, "c", 0).await.unwrap();
+    assert!(answers.iter().all(|answer| *answer == winner));
+    for rival in rivals {
+        let joined = conversation_of(store, &rival.owner, 0).await.is_some();
+        assert_eq!(joined, rival == winner);
+    }
+}
+
+pub(super) async fn an_expired_conversation_takes_its_tasks_with_it(store: &impl Store) {
+    claim(store, &record("c", "alice", None), "old").await;
+    claim(store, &record("c", "alice", None), "reused").await;
+    assert!(conversation_of(store, "old", 9).await.is_some());
+    assert_eq!(conversation(store, "c", 10).await, None);
+    assert_eq!(conversation_of(store, "old", 10).await, None);
+    assert_eq!(list(store, all_of("alice", None), 10).await.total, 0);
+
+    let bob = Conversation {
+        expires_at: hour(20),
+        ..record("c", "bob", None)
+    };
+    let claimed = store.claim(bob.clone(), Some("reused"), hour(10));
+    assert_eq!(claimed.await.unwrap(), bob);
+    assert_eq!(conversation_of(store, "old", 10).await, None);
+    assert_eq!(list(store, all_of("bob", None), 10).await.ids, ["reused"]);
+    assert_eq!(list(store, all_of("alice", None), 10).await.total, 0);
+}
+
+pub(super) async fn expiry_moves_only_forward_and_only_while_in_date(store: &impl Store) {
+    claim(store, &record("c", "alice", None), "t").await;
+    store.extend("c", hour(20), hour(9)).await.unwrap();
+    store.extend("c", hour(15), hour(9)).await.unwrap();
+    let extended = conversation_of(store, "t", 19).await.unwrap();
+    assert_eq!(extended.expires_at, hour(20));
+    assert_eq!(list(store, all_of("alice", None), 19).await.ids, ["t"]);
+
+    store.extend("c", hour(30), hour(20)).await.unwrap();
+    store.extend("unknown", hour(30), hour(20)).await.unwrap();
+    assert_eq!(conversation(store, "c", 20).await, None);
+    assert_eq!(conversation(store, "unknown", 20).await, None);
+}
+
+pub(super) async fn ids_and_owners_are_only_text(store: &impl Store) {
+    let texts = [
+        "a",
+        "A",
+        "a ",
+        "a\0b",
+        "a:b",
+        "1",
+        "01",
+        "1.0",
+        "%",
+        "*",
+        "'; --",
+        "{é}山\r\n",
+    ];
+    for text in texts {
+        let own = record(text, text, None);
+        assert_eq!(claim(store, &own, text).await, own);
+    }
+    for text in texts {
+        assert_eq!(conversation_of(store, text, 0).await.unwrap().owner, text);
+        assert_eq!(list(store, all_of(text, None), 0).await.ids, [text]);
+    }
+}
+
+pub(super) async fn a_listing_holds_what_its_caller_may_continue(store: &impl Store) {
+    let records = [
+        record("direct", "alice", None),
+        record("by-a", "alice", Some("prod/a")),
+        record("by-b", "alice", Some("prod/b")),
+        record("of-bob", "bob", Some("prod/a")),
+    ];
+    for record in &records {
+        claim(store, record, &record.id).await;
+    }
+    for asker in &records {
+        let query = all_of(&asker.owner, asker.actor.as_deref());
+        let own = records.iter().filter(|r| query.caller.may_continue(r));
+        let expected: Vec<_> = own.rev().map(|record| record.id.clone()).collect();
+        let listed = list(store, query, 0).await;
+        assert_eq!((listed.total, &listed.ids), (expected.len(), &expected));
+
+        for record in &records {
+            let conversation = Some(record.id.as_str());
+            let within = list(
+                store,
+                TaskQuery {
+                    conversation,
+                    ..query
+                },
+                0,
+            )
+            .await;
+            assert_eq!(within.total, usize::from(expected.contains(&record.id)));
+        }
+    }
+}
+
+pub(super) async fn pages_cover_a_listing_once(store: &impl Store) {
+    for n in 0..5 {
+        let own = record(&format!("c{}", n % 2), "alice", None);
+        claim(store, &own, &format!("t{n}")).await;
+    }
+    claim(store, &record("other", "bob", None), "of-bob").await;
+    for (before, ids, total) in [
+        (None, &["t4", "t3"][..], 5),
+        (Some("t3"), &["t2", "t1"], 3),
+        (Some("t1"), &["t0"], 1),
+        (Some("t0"), &[], 0),
+        (Some("of-bob"), &[], 0),
+        (Some("unknown"), &[], 0),
+    ] {
+        let query = TaskQuery {
+            before,
+            limit: 2,
+            ..all_of("alice", None)
+        };
+        let page = list(store, query, 0).await;
+        assert_eq!(page.ids, ids, "before {before:?}");
+        assert_eq!(page.total, total, "before {before:?}");
+    }
+}
