@@ -74,7 +74,8 @@ impl HttpClient {
     /// Parses a URL, and checks that this client would request it.
     pub fn parse_url(text: &str) -> Result<Url, FetchError> {
         let url = Url::parse(text).map_err(|cause| FetchError::InvalidUrl {
-            text: text.into(),
+            // What stands before an `@` may be a password.
+            text: text.rsplit('@').next().unwrap_or(text).into(),
             cause,
         })?;
         Route::to(&url)?;

@@ -178,5 +178,6 @@ impl Task {
 impl Drop for Task {
     fn drop(&mut self) {
         self.shared.slot.swap(None);
+        self.shared.progress.send_replace(Progress::default());
     }
 }

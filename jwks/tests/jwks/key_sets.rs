@@ -1,0 +1,186 @@
+//! Key sets as identity providers publish them.
+
+use aws_lc_rs::rand::SystemRandom;
+use aws_lc_rs::signature::{self, EcdsaKeyPair, KeyPair, RsaEncoding, RsaKeyPair};
+use procura_jwks::{
+    Algorithm, KeyError, KeySet, KeySetError, MAX_KEY_SET_BYTES, PublicKey, SigningKey,
+};
+use secrecy::ExposeSecret;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn rsa_key() -> SigningKey {
+    SigningKey::generate(Algorithm::Rs256).unwrap()
+}
+
+#[test]
+fn unusable_keys_are_skipped_and_the_rest_work() {
+    let (key, rsa) = (new_key(), rsa_key());
+    let keys = source(&[
+        with(jwk(&rsa), json!({"alg": "RSA-OAEP", "use": "enc"})),
+        with(jwk(&rsa), json!({"alg": "RSA-OAEP", "use": null})),
+        with(jwk(&rsa), json!({"alg": null, "use": "enc"})),
+        with(jwk(&rsa), json!({"use": null, "key_ops": ["encrypt"]})),
+        with(jwk(&rsa), json!({"alg": "ES256"})),
+        with(jwk(&rsa), json!({"e": null})),
+        with(jwk(&key), json!({"x": "not base64!"})),
+        with(jwk(&key), json!({"y": encode([7; 32])})),
+        with(jwk(&key), json!({"y": encode([7; 33])})),
+        json!({"kty": "AKP", "alg": "ML-DSA-44", "pub": "AAAA"}),
+        json!({"kty": "oct", "k": "c2VjcmV0"}),
+        json!({"kty": "OKP", "crv": "X25519", "x": encode([9; 32])}),
+        json!({"kty": 5}),
+        json!("a string"),
+        Value::Null,
+        jwk(&key),
+    ]);
+    assert_eq!(keys.keys().unwrap().keys().len(), 1);
+    assert_eq!(verdict(&token(&key), &keys), "accepted");
+    assert_eq!(verdict(&token(&rsa), &keys), "unknown_key");
+}
+
+#[test]
+fn optional_members_may_be_missing_or_extra() {
+    let key = rsa_key();
+    let signed_n = encode([&[0], &decode(&jwk(&key)["n"])[..]].concat());
+    let padded_n = format!("{}==", jwk(&key)["n"].as_str().unwrap());
+    for changes in [
+        json!({"alg": null}),
+        json!({"x5c": ["MIIB"], "x5t": "abc", "issuer": "https://provider.test"}),
+        json!({"use": null, "key_ops": ["verify"]}),
+        json!({"kid": null}),
+        json!({"n": signed_n}),
+        json!({"n": padded_n}),
+    ] {
+        let keys = source(&[with(jwk(&key), changes.clone())]);
+        assert_eq!(verdict(&token(&key), &keys), "accepted", "{changes}");
+    }
+}
+
+#[test]
+fn an_ec_coordinate_may_be_one_byte_short() {
+    let key = std::iter::repeat_with(new_key)
+        .find(|key| decode(&jwk(key)["x"])[0] == 0)
+        .unwrap();
+    let short = encode(&decode(&jwk(&key)["x"])[1..]);
+    let keys = source(&[with(jwk(&key), json!({"x": short}))]);
+    assert_eq!(verdict(&token(&key), &keys), "accepted");
+}
+
+#[test]
+fn an_rsa_key_needs_2048_bits() {
+    let with_top_byte = |top: u8, bytes: usize| {
+        let n = encode([vec![top], vec![0xff; bytes - 1]].concat());
+        PublicKey::from_jwk(&json!({"kty": "RSA", "e": "AQAB", "n": n})).map(drop)
+    };
+    assert_eq!(with_top_byte(0xff, 128), Err(KeyError::RsaSize(1024)));
+    assert_eq!(with_top_byte(0x7f, 256), Err(KeyError::RsaSize(2047)));
+    assert_eq!(with_top_byte(0x80, 256), Ok(()));
+}
+
+#[test]
+fn the_few_keys_that_fit_are_tried() {
+    let (first, second, stranger) = (new_key(), new_key(), new_key());
+    let keys = source(&[&first, &second].map(|key| with(jwk(key), json!({"kid": "one"}))));
+    let (unnamed, named) = (r#"{"alg":"ES256"}"#, r#"{"alg":"ES256","kid":"one"}"#);
+    for header in [unnamed, named] {
+        assert_eq!(verdict(&sign_raw(&first, header, "{}"), &keys), "accepted");
+        assert_eq!(verdict(&sign_raw(&second, header, "{}"), &keys), "accepted");
+    }
+    assert_eq!(
+        verdict(&sign_raw(&stranger, named, "{}"), &keys),
+        "bad_signature"
+    );
+    assert_eq!(
+        verdict(&sign_raw(&stranger, unnamed, "{}"), &keys),
+        "unknown_key"
+    );
+    let misnamed = sign_raw(&first, r#"{"alg":"ES256","kid":"two"}"#, "{}");
+    assert_eq!(verdict(&misnamed, &keys), "unknown_key");
+}
+
+#[test]
+fn eddsa_has_two_names() {
+    let key = SigningKey::generate(Algorithm::EdDsa).unwrap();
+    for (in_key, in_token) in [("EdDSA", "Ed25519"), ("Ed25519", "EdDSA")] {
+        let keys = source(&[with(jwk(&key), json!({"alg": in_key}))]);
+        let token = sign_raw(&key, &json!({"alg": in_token}).to_string(), "{}");
+        assert_eq!(verdict(&token, &keys), "accepted");
+    }
+}
+
+#[test]
+fn an_rsa_key_works_with_its_own_algorithm_or_with_any_if_it_names_none() {
+    let key = rsa_key();
+    let pair = RsaKeyPair::from_pkcs8(key.to_pkcs8().unwrap().expose_secret()).unwrap();
+    let encodings: [(&str, &'static dyn RsaEncoding); 5] = [
+        ("RS384", &signature::RSA_PKCS1_SHA384),
+        ("RS512", &signature::RSA_PKCS1_SHA512),
+        ("PS256", &signature::RSA_PSS_SHA256),
+        ("PS384", &signature::RSA_PSS_SHA384),
+        ("PS512", &signature::RSA_PSS_SHA512),
+    ];
+    for (name, encoding) in encodings {
+        let header = json!({"alg": name, "kid": jwk(&key)["kid"]}).to_string();
+        let token = assemble(&header, "{}", |message| {
+            let mut signature = vec![0; 256];
+            pair.sign(encoding, &SystemRandom::new(), message, &mut signature)
+                .unwrap();
+            signature
+        });
+        let verdict_with = |alg| verdict(&token, &source(&[with(jwk(&key), json!({"alg": alg}))]));
+        assert_eq!(verdict_with(Some(name)), "accepted");
+        assert_eq!(verdict_with(None), "accepted");
+        assert_eq!(verdict_with(Some("RS256")), "wrong_algorithm");
+    }
+}
+
+#[test]
+fn the_larger_curves_work() {
+    for (alg, crv, signing) in [
+        (
+            "ES384",
+            "P-384",
+            &signature::ECDSA_P384_SHA384_FIXED_SIGNING,
+        ),
+        (
+            "ES512",
+            "P-521",
+            &signature::ECDSA_P521_SHA512_FIXED_SIGNING,
+        ),
+    ] {
+        let pair = EcdsaKeyPair::generate(signing).unwrap();
+        let point = &pair.public_key().as_ref()[1..];
+        let (x, y) = point.split_at(point.len() / 2);
+        let keys = source(&[json!({"kty": "EC", "crv": crv, "x": encode(x), "y": encode(y)})]);
+        let token = assemble(&json!({"alg": alg}).to_string(), "{}", |message| {
+            pair.sign(&SystemRandom::new(), message)
+                .unwrap()
+                .as_ref()
+                .to_vec()
+        });
+        assert_eq!(verdict(&token, &keys), "accepted");
+    }
+}
+
+#[test]
+fn a_document_that_is_no_key_set_says_why() {
+    let read = |text: &str| KeySet::from_json(text.as_bytes()).map(|set| set.keys().len());
+    let good = json!({"keys": [jwk(&new_key())]});
+    assert_eq!(read(&format!("\u{feff}{good:#}\r\n")), Ok(1));
+    assert_eq!(read(r#"{"keys":[]}"#), Ok(0));
+    assert_eq!(
+        read(&good["keys"][0].to_string()),
+        Err(KeySetError::NoKeysArray)
+    );
+    assert_eq!(
+        read("\n<html>"),
+        Err(KeySetError::NotJson { line: 2, column: 1 })
+    );
+
+    let mut largest = good.to_string();
+    largest.push_str(&" ".repeat(MAX_KEY_SET_BYTES - largest.len()));
+    assert_eq!(read(&largest), Ok(1));
+    assert_eq!(read(&(largest + " ")), Err(KeySetError::TooLarge));
+}

@@ -1,0 +1,7 @@
+//! Tests of tokens and key sets through the public API.
+
+mod key_sets;
+#[cfg(feature = "remote")]
+mod remote;
+mod support;
+mod tokens;

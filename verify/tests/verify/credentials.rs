@@ -1,0 +1,242 @@
+//! Client keys, the shared token and edge headers, and the order in which they are tried.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderName};
+use procura_verify::{
+    ClientKey, Credential, Credentials, EdgeTrust, KeyHash, Origin, SharedToken, Timestamp,
+    Verifier,
+};
+use serde_json::json;
+
+use crate::support::*;
+
+#[test]
+fn a_key_gives_its_id_and_scopes_or_else_the_default_role() {
+    let verifier = World::new().verifier(keys([
+        key("plain"),
+        key("bound").scope("a2a_caller", CALLER),
+        key("scoped")
+            .scope("tier", "gold")
+            .scope("a2a_delegation_depth", "9"),
+    ]));
+    for (id, claims) in [
+        ("plain", json!({"role": "viewer"})),
+        ("bound", json!({"role": "viewer", "a2a_caller": CALLER})),
+        ("scoped", json!({"tier": "gold"})),
+    ] {
+        let identity = check(&verifier, bearer(id)).unwrap();
+        assert_eq!((identity.subject(), identity.end_user()), (id, id));
+        assert_eq!(
+            (json!(identity.claims()), identity.user_memory()),
+            (claims, false)
+        );
+    }
+}
+
+#[test]
+fn the_authorization_header_is_read_as_clients_write_it() {
+    let verifier = World::new().verifier(keys([key("k"), key("")]));
+    for (value, expected) in [
+        ("Bearer k", "accepted"),
+        ("bearer k", "accepted"),
+        ("BEARER   k ", "accepted"),
+        ("Bearer K", "unknown_credential"),
+        ("Bearer ", "missing_credential"),
+        ("Basic k", "missing_credential"),
+        ("k", "missing_credential"),
+    ] {
+        assert_eq!(
+            verdict(&verifier, headers(&[("authorization", value)])),
+            expected,
+            "{value}"
+        );
+    }
+    let repeated = and(bearer("k"), "authorization", "Bearer k");
+    assert_eq!(verdict(&verifier, repeated), "malformed_credential");
+}
+
+#[test]
+fn one_secret_under_two_ids_identifies_nobody() {
+    let twin = ClientKey::new("twin", KeyHash::of("k"));
+    let verifier = World::new().verifier(keys([key("k"), twin, key("other")]));
+    assert_eq!(verdict(&verifier, bearer("k")), "unknown_credential");
+    assert_eq!(verdict(&verifier, bearer("other")), "accepted");
+}
+
+#[test]
+fn the_shared_token_admits_its_holder_unless_it_is_empty() {
+    let with =
+        |token| World::new().verifier(Credentials::new().shared_token(SharedToken::new(token)));
+    let holder = check(&with("secret\n"), bearer("secret")).unwrap();
+    assert_eq!(
+        (holder.origin(), holder.subject()),
+        (&Origin::SharedToken, "shared-token-holder")
+    );
+    assert_eq!(
+        verdict(&with("secret"), bearer("secre")),
+        "unknown_credential"
+    );
+    assert_eq!(verdict(&with(""), bearer("")), "missing_credential");
+}
+
+#[test]
+fn the_end_user_header_needs_trust_and_never_stands_beside_a_delegation() {
+    let world = World::new();
+    for trust in [false, true] {
+        let token = SharedToken::new("shared").trust_end_user_header(trust);
+        let mut credentials = keys([key("k")]).shared_token(token);
+        credentials
+            .client_keys
+            .as_mut()
+            .unwrap()
+            .trust_end_user_header = trust;
+        let verifier = world.verifier(credentials);
+        for secret in ["k", "shared"] {
+            let for_bob = |call| check(&verifier, and(call, "x-end-user-id", "bob"));
+            let (alone, named) = (
+                check(&verifier, bearer(secret)).unwrap(),
+                for_bob(bearer(secret)).unwrap(),
+            );
+            assert_eq!(named.end_user() == "bob", trust);
+            assert_eq!(named.owner() != alone.owner(), trust);
+            assert_eq!(
+                for_bob(and(bearer(secret), "x-end-user-id", "eve")).is_err(),
+                trust
+            );
+            let delegated = for_bob(delegated(secret, &world.token().sign())).unwrap();
+            assert_eq!(delegated.end_user(), "alice");
+        }
+    }
+}
+
+fn behind_proxy(world: &World, credentials: Credentials) -> Verifier {
+    let range: ipnet::IpNet = "127.0.0.0/24".parse().unwrap();
+    world
+        .builder(credentials)
+        .trusted_proxy(range)
+        .build()
+        .unwrap()
+}
+
+const PROXY: Option<IpAddr> = Some(IpAddr::V4(std::net::Ipv4Addr::LOCALHOST));
+
+#[test]
+fn edge_headers_count_only_from_a_trusted_proxy() {
+    let mut edge = EdgeTrust::default();
+    edge.claims_from_headers = [("x-team", "team"), ("x-team", "a2a_delegation_actor")]
+        .map(|(header, claim)| (HeaderName::from_static(header), claim.to_owned()))
+        .into();
+    let verifier = behind_proxy(&World::new(), Credentials::new().edge_trust(edge));
+    let call = headers(&[
+        ("x-user-id", "José"),
+        ("x-user-email", "j@example.com"),
+        ("x-team", "tax"),
+    ]);
+    for (peer, trusted) in [
+        ("127.0.0.9", true),
+        ("::ffff:127.0.0.9", true),
+        ("127.0.1.9", false),
+        ("", false),
+    ] {
+        assert_eq!(
+            verifier.check(&call, peer.parse().ok()).is_ok(),
+            trusted,
+            "{peer}"
+        );
+    }
+    let user = verifier.check(&call, PROXY).unwrap();
+    assert_eq!(
+        (user.origin(), user.end_user(), user.user_memory()),
+        (&Origin::EdgeTrust, "José", false)
+    );
+    assert_eq!(
+        json!(user.claims()),
+        json!({"email": "j@example.com", "role": "viewer", "team": "tax"})
+    );
+
+    let with_role = and(call, "x-user-roles", "admin");
+    assert_eq!(
+        verifier.check(&with_role, PROXY).unwrap().claim("role"),
+        Some("admin")
+    );
+    assert!(
+        verifier
+            .check(&and(with_role, "x-user-roles", "viewer"), PROXY)
+            .is_err()
+    );
+}
+
+#[test]
+fn an_unknown_bearer_falls_through_but_an_expired_key_or_a_bad_jwt_does_not() {
+    let world = World::new();
+    let (now, hour) = (Timestamp::now(), Duration::from_secs(3600));
+    let credentials = keys([
+        key("live").expires_at(now + hour),
+        key("old").expires_at(now),
+    ])
+    .oidc(oidc())
+    .edge_trust(EdgeTrust::default());
+    let verifier = behind_proxy(&world, credentials);
+    for (secret, expected) in [
+        ("live", "client-key"),
+        ("unknown", "edge-trust"),
+        ("dotted.api.key", "edge-trust"),
+        ("old", "expired_key"),
+        (&world.user_token(json!({})), "oidc"),
+        (
+            &world.user_token(json!({"aud": "other"})),
+            "invalid_user_token",
+        ),
+    ] {
+        let outcome = verifier.check(&and(bearer(secret), "x-user-id", "bob"), PROXY);
+        let outcome = outcome
+            .as_ref()
+            .map_or_else(|refusal| refusal.reason(), |user| user.origin().as_str());
+        assert_eq!(outcome, expected);
+    }
+}
+
+#[test]
+fn an_agent_with_no_credentials_admits_nobody_unless_told_to() {
+    let world = World::new();
+    for (credentials, allow, expected) in [
+        (Credentials::new(), false, "no_credentials_configured"),
+        (Credentials::new(), true, "accepted"),
+        (Credentials::closed(), true, "missing_credential"),
+        (keys([key("k")]), true, "missing_credential"),
+    ] {
+        let verifier = world
+            .builder(credentials)
+            .allow_unauthenticated(allow)
+            .build()
+            .unwrap();
+        assert_eq!(verdict(&verifier, HeaderMap::new()), expected);
+    }
+}
+
+#[test]
+fn an_embedders_credential_is_tried_first_and_loses_reserved_claims() {
+    let session = |headers: &HeaderMap, _| match headers.get("cookie") {
+        None => Ok(None),
+        Some(cookie) if cookie == "good" => Ok(Some(
+            Credential::new(Origin::ManagementPlane, "admin")
+                .claim("a2a_delegat\u{131}on_actor", "forged")
+                .claim("a2a_delegation", "kept"),
+        )),
+        Some(_) => Err("the session has ended".to_owned()),
+    };
+    let verifier = World::new()
+        .builder(keys([key("k")]))
+        .authenticator(session)
+        .build()
+        .unwrap();
+    let admin = check(&verifier, and(bearer("k"), "cookie", "good")).unwrap();
+    assert_eq!(json!(admin.claims()), json!({"a2a_delegation": "kept"}));
+    assert_eq!(
+        verdict(&verifier, and(bearer("k"), "cookie", "stale")),
+        "refused_credential"
+    );
+    assert_eq!(verdict(&verifier, bearer("k")), "accepted");
+}

@@ -1,0 +1,9 @@
+//! Tests of the verifier through the public API.
+
+mod cache;
+mod credentials;
+mod delegation;
+mod identity;
+mod layer;
+mod support;
+mod user_tokens;
