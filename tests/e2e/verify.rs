@@ -1,1 +1,203 @@
-//! .
+//! `procura verify`.
+
+use procura_tests::{Issuer, LocalSetup, Output, free_port, procura, run_with_input};
+use serde_json::{Value, json};
+
+/// `demo/billing`, trusting another mint by its key file.
+struct Target {
+    setup: LocalSetup,
+    mint: Issuer,
+}
+
+impl Target {
+    fn new() -> Self {
+        let setup = LocalSetup::new();
+        let mint = Issuer::new(&setup.folder, "https://mint.invalid");
+        Self { setup, mint }
+    }
+
+    fn token(&self, changes: Value) -> String {
+        let mut claims = json!({
+            "sub": "José", "origin": "oidc", "del": 2, "aud": "agent-facade:demo/billing",
+            "act": {"sub": "agent:demo/support", "act": {"sub": "agent:demo/intake"}},
+        });
+        let members = claims.as_object_mut().unwrap();
+        members.extend(changes.as_object().unwrap().clone());
+        self.mint.sign(claims)
+    }
+
+    fn request(&self, token: &str) -> String {
+        let key = self.setup.client_key("support", "billing");
+        format!("Authorization: Bearer {key}\nX-Omnia-Delegation: {token}\n")
+    }
+
+    async fn verify_with(&self, flags: &[&str], input: &str) -> Output {
+        let mut command = procura(["verify", "--manifests", &self.setup.manifests()]);
+        run_with_input(command.args(flags), input).await
+    }
+
+    async fn verify(&self, flags: &[&str], input: &str) -> Output {
+        let usual = ["--agent", "demo/billing", "--jwks", self.mint.jwks_file()];
+        self.verify_with(&[&usual, flags].concat(), input).await
+    }
+}
+
+#[tokio::test]
+async fn an_accepted_request_shows_each_check_the_chain_and_the_claims() {
+    let target = Target::new();
+    let token = target.token(json!({}));
+    let report = target.verify(&[], &target.request(&token)).await.success();
+    assert_eq!(report.matches('✓').count(), 9, "{report}");
+    for expected in [
+        "José → agent:demo/intake → agent:demo/support → agent-facade:demo/billing",
+        "Accepted",
+        "a2a_delegation_caller.role",
+    ] {
+        assert!(report.contains(expected), "{report}");
+    }
+    assert!(!report.contains(&token) && !report.contains("key-of-support"));
+
+    let identity = target
+        .verify(&["--json"], &target.request(&token))
+        .await
+        .json();
+    assert_eq!(identity["endUser"], "José");
+    assert_eq!(identity["claims"]["a2a_delegation_depth"], "1");
+}
+
+#[tokio::test]
+async fn a_refusal_marks_the_check_that_failed() {
+    let target = Target::new();
+    let stranger = Issuer::new(&target.setup.folder, "https://mint.invalid").sign(json!({}));
+    let with = |changes| target.request(&target.token(changes));
+    for (input, check, passed) in [
+        ("Authorization: Bearer wrong".to_owned(), "credential", 0),
+        (target.request("not-a-token"), "token", 1),
+        (target.request(&stranger), "signature", 2),
+        (with(json!({"iss": "https://mint.invalid/"})), "issuer", 3),
+        (with(json!({"del": 0})), "claims", 4),
+        (
+            with(json!({"aud": "agent-facade:demo/\u{1b}[2J"})),
+            "audience",
+            5,
+        ),
+        (with(json!({"exp": 1})), "time", 6),
+        (
+            with(json!({"act": {"sub": "agent:demo/intake"}})),
+            "binding",
+            8,
+        ),
+    ] {
+        let output = target
+            .verify(&["--issuer", target.mint.name()], &input)
+            .await;
+        let report = output.stdout;
+        assert_eq!(output.code, 1, "{report}{}", output.stderr);
+        assert!(report.contains(&format!("✗ {check}")), "{report}");
+        assert_eq!(report.matches('✓').count(), passed, "{report}");
+        assert!(!report.contains('\u{1b}'));
+    }
+}
+
+#[tokio::test]
+async fn a_refusal_in_json_has_the_body_and_the_reason() {
+    let target = Target::new();
+    let expired = target.request(&target.token(json!({"exp": 1})));
+    let refusal = target.verify(&["--json"], &expired).await.json();
+    assert_eq!(refusal["error"], "invalid delegation token");
+    assert_eq!(refusal["code"], "expired");
+    assert!(
+        refusal["reason"]
+            .as_str()
+            .unwrap()
+            .starts_with("the token expired")
+    );
+    assert_eq!(
+        target.verify(&["--json"], "").await.json()["error"],
+        "unauthorized"
+    );
+}
+
+#[tokio::test]
+async fn headers_are_read_as_people_paste_them() {
+    let target = Target::new();
+    let clean = target.request(&target.token(json!({})));
+    let expected = target.verify(&["--json"], &clean).await.success();
+    let from_curl: String = clean.lines().map(|line| format!("> {line}\r\n")).collect();
+    for pasted in [
+        format!("\u{feff}{}", clean.replace('\n', "  \r\n\r\n")),
+        format!("> POST /a2a HTTP/1.1\r\n> User-Agent: José\r\n{from_curl}> \r\n{{\"body\": 1}}"),
+        format!(
+            "# a note\n:path: /a2a\n{}",
+            clean.replace(": ", ":\t").trim_end()
+        ),
+    ] {
+        assert_eq!(
+            target.verify(&["--json"], &pasted).await.success(),
+            expected
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_users_own_token_is_checked_against_the_trusted_issuer() {
+    let target = Target::new();
+    let flags = ["--json", "--trusted-issuer", &target.setup.users.flag()];
+    for (audience, code) in [("billing", 0), ("ledger", 1)] {
+        let input = format!(
+            "authorization: bearer {}",
+            target.setup.user_token("bob", audience)
+        );
+        assert_eq!(target.verify(&flags, &input).await.code, code);
+    }
+}
+
+#[tokio::test]
+async fn what_keeps_the_checks_from_running_is_named() {
+    let target = Target::new();
+    let token = target.token(json!({}));
+    let request = target.request(&token);
+    let down = format!("http://127.0.0.1:{}", free_port());
+    let not_keys = target.setup.folder.write("not-keys.json", "{}");
+    for (flags, cause) in [
+        (&["--agent", "demo/nobody"][..], "demo/nobody"),
+        (&["--agent", "billing"], "NAMESPACE/NAME"),
+        (
+            &["--agent", "demo/billing", "--mint", &down],
+            "cannot get the mint's keys",
+        ),
+        (
+            &["--agent", "demo/billing", "--mint", "ftp://127.0.0.1"],
+            "must use https",
+        ),
+        (
+            &["--agent", "demo/billing", "--jwks", "missing.json"],
+            "missing.json",
+        ),
+        (
+            &["--agent", "demo/billing", "--jwks", &not_keys],
+            "`keys` array",
+        ),
+        (
+            &["--agent", "demo/billing", "--ca-file", &not_keys],
+            "certificate",
+        ),
+        (
+            &[
+                "--agent",
+                "demo/billing",
+                "--user-claim",
+                "https://typo.invalid=oid",
+            ],
+            "typo",
+        ),
+    ] {
+        target
+            .verify_with(flags, &request)
+            .await
+            .assert_error(cause);
+    }
+    let bare_token = target.verify(&[], &token).await;
+    bare_token.assert_error("line 1");
+    assert!(!bare_token.stderr.contains(&token));
+}

@@ -61,5 +61,6 @@ fn is_request_line(line: &str) -> bool {
 
 fn parse_line(line: &str) -> Option<(HeaderName, HeaderValue)> {
     let (name, value) = line.split_once(':')?;
-    Some((name.trim().parse().ok()?, value.trim().parse().ok()?))
+    let value = HeaderValue::from_bytes(value.trim().as_bytes()).ok()?;
+    Some((name.trim().parse().ok()?, value))
 }
