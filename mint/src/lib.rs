@@ -1,1 +1,64 @@
-//! Issue delegation tokens: the decision and an axum router to embed.
+//! Issues the delegation tokens that let one agent call another for an end user.
+//!
+//! A [`Mint`] answers RFC 8693 token exchanges. It learns who is asking from a
+//! [`WorkloadAuthenticator`] and what they may do from an [`AgentDirectory`], and it signs with
+//! the keys in a [`KeyStore`](procura_jwks::ring::KeyStore) or with [`SigningKeys`] of your own.
+//!
+//! ```no_run
+//! use procura_jwks::ring::FileKeyStore;
+//! use procura_manifests::Manifests;
+//! use procura_mint::{Mint, UserIssuer, WorkloadIssuer};
+//! use procura_verify::{HttpClient, TrustedIssuer};
+//!
+//! # async fn serve() -> Result<(), Box<dyn std::error::Error>> {
+//! let discover = |issuer| TrustedIssuer::discover(issuer, HttpClient::default());
+//! let cluster = WorkloadIssuer::new(discover("https://cluster.example")?);
+//! let agents = Manifests::watch("manifests")?;
+//!
+//! let (mint, rotation) = Mint::builder("https://operator.example/mint", agents, cluster)
+//!     .trust(UserIssuer::new(discover("https://login.example")?))
+//!     .open(FileKeyStore::new("state"))
+//!     .await?;
+//!
+//! let app = axum::Router::new().nest("/mint", mint.router());
+//! let listener = tokio::net::TcpListener::bind("127.0.0.1:8080").await?;
+//! tokio::select! {
+//!     served = axum::serve(listener, app) => served?,
+//!     Err(damaged) = rotation.run() => return Err(damaged.into()),
+//! }
+//! # Ok(())
+//! # }
+//! ```
+
+mod assertion;
+mod audit;
+mod builder;
+mod claims;
+mod directory;
+mod form;
+mod issued;
+mod keys;
+mod metrics;
+mod mint;
+mod refusal;
+mod request;
+mod router;
+mod rules;
+mod subject;
+mod verification;
+mod workload;
+
+/// For implementing [`WorkloadAuthenticator`] and the key store.
+pub use async_trait::async_trait;
+pub use audit::AUDIT_TARGET;
+pub use builder::{DEFAULT_MAX_DEPTH, DEFAULT_TOKEN_TTL, MAX_DEPTH, MintBuilder, StartError};
+pub use directory::{AgentDirectory, CallDenied, Caller, SignIn, Unidentified};
+pub use form::MAX_REQUEST_BYTES;
+pub use issued::Issued;
+pub use keys::{FixedKey, SigningKeys};
+pub use mint::Mint;
+pub use refusal::{Reason, Refusal};
+pub use verification::UserIssuer;
+pub use workload::{
+    DEFAULT_WORKLOAD_AUDIENCE, ServiceAccount, WorkloadAuthenticator, WorkloadError, WorkloadIssuer,
+};

@@ -1,0 +1,163 @@
+use std::collections::HashSet;
+use std::time::Duration;
+
+use procura_jwks::ring::{KeyStore, RingError, Rotation, RotationPolicy, SigningRing};
+use procura_jwks::{Algorithm, Clock, Excerpt};
+use url::Url;
+
+use crate::metrics::Metrics;
+use crate::mint::Parts;
+use crate::rules::Rules;
+use crate::verification::SubjectVerifier;
+use crate::{AgentDirectory, Mint, SigningKeys, UserIssuer, WorkloadAuthenticator};
+
+/// The agent hops that a delegation allows unless [`MintBuilder::max_depth`] says otherwise.
+pub const DEFAULT_MAX_DEPTH: u8 = 1;
+/// The most that [`MintBuilder::max_depth`] may be.
+pub const MAX_DEPTH: u8 = 16;
+/// A token's life unless [`MintBuilder::token_ttl`] says otherwise.
+pub const DEFAULT_TOKEN_TTL: Duration = Duration::from_mins(10);
+
+/// The settings of a [`Mint`]. Start with [`Mint::builder`].
+#[must_use]
+pub struct MintBuilder {
+    issuer: String,
+    rules: Rules,
+    workloads: Box<dyn WorkloadAuthenticator>,
+    user_issuers: Vec<UserIssuer>,
+    algorithm: Algorithm,
+    clock: Clock,
+}
+
+/// Why a mint cannot start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message documents its variant")]
+pub enum StartError {
+    #[error("the mint's issuer {0} must be an http or https URL with no query or fragment")]
+    InvalidIssuer(Excerpt),
+    #[error(
+        "the issuer {0} is given twice: the mint's own, workload and trusted issuers must all differ"
+    )]
+    RepeatedIssuer(Excerpt),
+    #[error("a delegation depth of {0} is past the limit of {MAX_DEPTH}")]
+    TooDeep(u8),
+    #[error("the token TTL must be at least one second")]
+    TokenTtlTooShort,
+    #[error(transparent)]
+    Keys(#[from] RingError),
+}
+
+impl Mint {
+    /// Starts on a mint whose tokens have `issuer` as their `iss`. That is the URL at which its
+    /// [`router`](Self::router) is served.
+    pub fn builder(
+        issuer: impl Into<String>,
+        directory: impl AgentDirectory,
+        workloads: impl WorkloadAuthenticator,
+    ) -> MintBuilder {
+        MintBuilder {
+            issuer: issuer.into(),
+            rules: Rules {
+                directory: Box::new(directory),
+                max_depth: DEFAULT_MAX_DEPTH,
+                token_ttl: DEFAULT_TOKEN_TTL,
+            },
+            workloads: Box::new(workloads),
+            user_issuers: Vec::new(),
+            algorithm: Algorithm::default(),
+            clock: Clock::system(),
+        }
+    }
+}
+
+impl MintBuilder {
+    /// Exchanges the tokens of one more identity provider.
+    pub fn trust(mut self, issuer: UserIssuer) -> Self {
+        self.user_issuers.push(issuer);
+        self
+    }
+
+    /// The agent hops that a delegation allows, from 0, for none, to 16.
+    pub fn max_depth(mut self, hops: u8) -> Self {
+        self.rules.max_depth = hops;
+        self
+    }
+
+    /// The longest life of a delegation token, in whole seconds.
+    pub fn token_ttl(mut self, ttl: Duration) -> Self {
+        self.rules.token_ttl = ttl;
+        self
+    }
+
+    /// The algorithm of the keys that [`open`](Self::open) makes: ES256, EdDSA or RS256.
+    pub fn algorithm(mut self, algorithm: Algorithm) -> Self {
+        self.algorithm = algorithm;
+        self
+    }
+
+    /// Where the time comes from.
+    pub fn clock(mut self, clock: Clock) -> Self {
+        self.clock = clock;
+        self
+    }
+
+    /// Builds a mint that signs with the keys in `store`, and makes them if it is empty. Run the
+    /// [`Rotation`] for as long as the mint serves.
+    pub async fn open(self, store: impl KeyStore) -> Result<(Mint, Rotation), StartError> {
+        // A start that is bound to fail must not change keys that other replicas use.
+        self.validate()?;
+        let policy = RotationPolicy::new(self.algorithm, self.rules.token_ttl);
+        let (keys, rotation) = SigningRing::open(store, policy, self.clock.clone()).await?;
+        Ok((self.assemble(keys), rotation))
+    }
+
+    /// Builds a mint that signs with keys that you manage.
+    pub fn with_keys(self, keys: impl SigningKeys) -> Result<Mint, StartError> {
+        self.validate()?;
+        Ok(self.assemble(keys))
+    }
+
+    fn validate(&self) -> Result<(), StartError> {
+        if !is_issuer_url(&self.issuer) {
+            return Err(StartError::InvalidIssuer(self.issuer.as_str().into()));
+        }
+        if self.rules.max_depth > MAX_DEPTH {
+            return Err(StartError::TooDeep(self.rules.max_depth));
+        }
+        if self.rules.token_ttl.as_secs() == 0 {
+            return Err(StartError::TokenTtlTooShort);
+        }
+        let mut seen = HashSet::new();
+        let mut issuers = (self.user_issuers.iter().map(UserIssuer::name))
+            .chain([self.issuer.as_str()])
+            .chain(self.workloads.issuer());
+        match issuers.find(|&issuer| !seen.insert(issuer)) {
+            Some(repeated) => Err(StartError::RepeatedIssuer(repeated.into())),
+            None => Ok(()),
+        }
+    }
+
+    fn assemble(self, keys: impl SigningKeys) -> Mint {
+        let own_keys = keys.published().clone();
+        Mint::new(Parts {
+            subjects: SubjectVerifier::new(self.issuer.clone(), own_keys, self.user_issuers),
+            issuer: self.issuer,
+            rules: self.rules,
+            workloads: self.workloads,
+            keys: Box::new(keys),
+            clock: self.clock,
+            metrics: Metrics::new(),
+        })
+    }
+}
+
+/// RFC 8414's rule, but for plain HTTP, which loopback and clusters use.
+fn is_issuer_url(issuer: &str) -> bool {
+    !issuer.contains(char::is_whitespace)
+        && Url::parse(issuer).is_ok_and(|url| {
+            matches!(url.scheme(), "http" | "https")
+                && url.query().is_none()
+                && url.fragment().is_none()
+        })
+}

@@ -1,0 +1,138 @@
+use std::sync::Arc;
+
+use procura_manifests::Manifests;
+use procura_verify::AgentName;
+
+use crate::ServiceAccount;
+
+/// Knows which agents exist and who may call whom. [`Manifests`] is one.
+///
+/// The mint asks on every request and keeps no answer, so answer from memory.
+pub trait AgentDirectory: Send + Sync + 'static {
+    /// The one agent that runs under `account`.
+    fn identify(&self, account: &ServiceAccount) -> Result<Caller, Unidentified>;
+
+    /// Whether `caller` may call `target` for a user. The mint asks only about two agents of
+    /// one namespace.
+    fn check_call(&self, caller: &AgentName, target: &AgentName) -> Result<(), CallDenied>;
+
+    /// Whether the directory is complete. Until it is, the mint answers 503.
+    fn is_ready(&self) -> bool {
+        true
+    }
+}
+
+/// An agent that asks for a token, and what it is allowed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Caller {
+    /// Its namespace and name.
+    pub name: AgentName,
+    /// The tokens that its own users sign in with.
+    pub sign_in: Option<SignIn>,
+    /// Whether it may name a user without proof.
+    pub asserts_users: bool,
+}
+
+impl Caller {
+    /// An agent with no sign-in of its own, which may not assert users.
+    pub fn new(name: AgentName) -> Self {
+        Self {
+            name,
+            sign_in: None,
+            asserts_users: false,
+        }
+    }
+}
+
+/// Marks the user tokens that were issued for one agent: its `externalAuth.oidc`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SignIn {
+    /// Their `iss`.
+    pub issuer: String,
+    /// What their `aud` includes.
+    pub audience: String,
+}
+
+/// Why a ServiceAccount names no agent.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Unidentified {
+    /// No agent runs under it.
+    #[error("belongs to no agent")]
+    Unknown,
+    /// Its agent cannot be used, for the reason given.
+    #[error("belongs to no usable agent: {0}")]
+    InvalidAgent(String),
+    /// More than one workload may run under it, for the reason given.
+    #[error(
+        "identifies no single agent ({0}): give the agent its own in \
+         spec.podOverrides.serviceAccountName"
+    )]
+    Shared(String),
+}
+
+/// Why one agent may not call another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum CallDenied {
+    /// The two are in different namespaces.
+    #[error("cross-namespace agentRuntimeRef is not supported")]
+    OtherNamespace,
+    /// The caller does not list the target.
+    #[error("the target is not an agentRuntimeRef in the caller's spec.a2aClients")]
+    NotListed,
+    /// There is no such target.
+    #[error("target AgentRuntime is missing or invalid")]
+    UnknownTarget,
+    /// The target does not serve A2A.
+    #[error("target AgentRuntime has no a2a facade")]
+    NoFacade,
+}
+
+impl AgentDirectory for Manifests {
+    fn identify(&self, account: &ServiceAccount) -> Result<Caller, Unidentified> {
+        use procura_manifests::ServiceAccount::{Agent, Shared};
+
+        let snapshot = self.snapshot();
+        let agent = match snapshot.service_account(account.namespace(), account.name()) {
+            Some(Agent(name)) => snapshot
+                .require_agent(name)
+                .map_err(|error| Unidentified::InvalidAgent(error.to_string()))?,
+            Some(Shared(sharing)) => return Err(Unidentified::Shared(sharing.to_string())),
+            None => return Err(Unidentified::Unknown),
+        };
+        Ok(Caller {
+            name: agent.name().clone(),
+            sign_in: agent.oidc().map(|oidc| SignIn {
+                issuer: oidc.issuer.clone(),
+                audience: oidc.audience.clone(),
+            }),
+            asserts_users: agent.asserts_users(),
+        })
+    }
+
+    fn check_call(&self, caller: &AgentName, target: &AgentName) -> Result<(), CallDenied> {
+        let snapshot = self.snapshot();
+        let listed = snapshot
+            .agent(caller)
+            .and_then(|agent| agent.client_for(target));
+        listed.ok_or(CallDenied::NotListed)?;
+        let target = snapshot.agent(target).ok_or(CallDenied::UnknownTarget)?;
+        target.url().map(drop).ok_or(CallDenied::NoFacade)
+    }
+}
+
+impl<D: AgentDirectory + ?Sized> AgentDirectory for Arc<D> {
+    fn identify(&self, account: &ServiceAccount) -> Result<Caller, Unidentified> {
+        D::identify(self, account)
+    }
+
+    fn check_call(&self, caller: &AgentName, target: &AgentName) -> Result<(), CallDenied> {
+        D::check_call(self, caller, target)
+    }
+
+    fn is_ready(&self) -> bool {
+        D::is_ready(self)
+    }
+}

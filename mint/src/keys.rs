@@ -1,0 +1,49 @@
+use std::sync::Arc;
+
+use procura_jwks::ring::SigningRing;
+use procura_jwks::{KeySet, KeySource, Signer};
+
+/// The keys that a mint signs with and publishes. Implement it to keep them in an HSM, say.
+pub trait SigningKeys: Send + Sync + 'static {
+    /// The key for the next token. It must be among the [`published`](Self::published) ones.
+    fn signer(&self) -> Arc<dyn Signer>;
+
+    /// Every key that has signed something that has not yet expired.
+    fn published(&self) -> &KeySource;
+}
+
+impl SigningKeys for SigningRing {
+    fn signer(&self) -> Arc<dyn Signer> {
+        SigningRing::signer(self)
+    }
+
+    fn published(&self) -> &KeySource {
+        SigningRing::published(self)
+    }
+}
+
+/// One key that never rotates.
+pub struct FixedKey {
+    signer: Arc<dyn Signer>,
+    published: KeySource,
+}
+
+impl FixedKey {
+    /// Signs with `signer` and publishes its public key.
+    pub fn new(signer: impl Signer + 'static) -> Self {
+        Self {
+            published: KeySource::fixed(KeySet::new([signer.public_key().clone()])),
+            signer: Arc::new(signer),
+        }
+    }
+}
+
+impl SigningKeys for FixedKey {
+    fn signer(&self) -> Arc<dyn Signer> {
+        Arc::clone(&self.signer)
+    }
+
+    fn published(&self) -> &KeySource {
+        &self.published
+    }
+}

@@ -1,0 +1,110 @@
+//! The token exchange request of RFC 8693.
+
+use std::borrow::Cow;
+
+use procura_verify::AgentName;
+
+use crate::form::{self, Field};
+use crate::{Reason, Refusal};
+
+pub(crate) const TOKEN_EXCHANGE: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
+const TOKEN_TYPE_PREFIX: &str = "urn:ietf:params:oauth:token-type:";
+
+/// What a `…_token_type` field says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum TokenType {
+    /// A user's token, a ServiceAccount's or a delegation token.
+    Jwt,
+    /// A user whom the caller vouches for.
+    UnsignedJson,
+}
+
+/// What the caller asks for.
+#[derive(Debug)]
+pub(crate) enum Wanted {
+    /// A delegation token for this target.
+    Token(AgentName),
+}
+
+/// A well-formed request. Nothing in it has been verified.
+pub(crate) struct TokenRequest<'a> {
+    pub(crate) wanted: Wanted,
+    pub(crate) actor_token: Cow<'a, str>,
+    pub(crate) subject_token: Cow<'a, str>,
+    pub(crate) subject_type: TokenType,
+}
+
+impl<'a> TokenRequest<'a> {
+    pub(crate) fn parse(body: &'a [u8]) -> Result<Self, Refusal> {
+        let [
+            grant_type,
+            audience,
+            requested_type,
+            actor,
+            actor_type,
+            subject,
+            subject_type,
+        ] = form::read(
+            body,
+            [
+                "grant_type",
+                "audience",
+                "requested_token_type",
+                "actor_token",
+                "actor_token_type",
+                "subject_token",
+                "subject_token_type",
+            ],
+        )?;
+        if grant_type.required()? != TOKEN_EXCHANGE {
+            return Err(Reason::UnsupportedGrantType
+                .because(format_args!("grant_type must be {TOKEN_EXCHANGE}")));
+        }
+        let actor_token = actor.required()?;
+        if TokenType::parse(&actor_type.required()?) != Some(TokenType::Jwt) {
+            return Err(wrong_type("actor_token_type", "jwt"));
+        }
+        Ok(Self {
+            actor_token,
+            subject_token: subject.required()?,
+            subject_type: TokenType::parse(&subject_type.required()?).ok_or_else(|| {
+                wrong_type(
+                    "subject_token_type",
+                    "jwt, access_token, id_token or unsigned_json",
+                )
+            })?,
+            wanted: Wanted::parse(requested_type, audience)?,
+        })
+    }
+}
+
+impl Wanted {
+    fn parse(requested_type: Field<'_>, audience: Field<'_>) -> Result<Self, Refusal> {
+        let requested = requested_type.optional();
+        match requested.map_or(Some(TokenType::Jwt), |name| TokenType::parse(&name)) {
+            Some(TokenType::Jwt) => AgentName::from_audience(&audience.required()?)
+                .map(Self::Token)
+                .map_err(|_| {
+                    Reason::TargetNotAllowed
+                        .because("audience must be agent-facade:<namespace>/<name>")
+                }),
+            _ => Err(wrong_type("requested_token_type", "jwt")),
+        }
+    }
+}
+
+impl TokenType {
+    fn parse(urn: &str) -> Option<Self> {
+        match urn.strip_prefix(TOKEN_TYPE_PREFIX)? {
+            "jwt" | "access_token" | "id_token" => Some(Self::Jwt),
+            "unsigned_json" => Some(Self::UnsignedJson),
+            _ => None,
+        }
+    }
+}
+
+fn wrong_type(field: &str, allowed: &str) -> Refusal {
+    Reason::Malformed.because(format_args!(
+        "{field} must be {TOKEN_TYPE_PREFIX} followed by {allowed}"
+    ))
+}

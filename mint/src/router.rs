@@ -1,0 +1,144 @@
+//! The mint over HTTP.
+
+use axum::Router;
+use axum::body::{Body, Bytes};
+use axum::extract::{Request, State};
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, PRAGMA, RETRY_AFTER};
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use prometheus_client::registry::Registry;
+use serde_json::json;
+
+use crate::form::{self, MAX_REQUEST_BYTES};
+use crate::request::TOKEN_EXCHANGE;
+use crate::{Issued, Mint, Reason, Refusal};
+
+const TOKEN_PATH: &str = "/token";
+const JWKS_PATH: &str = "/.well-known/jwks.json";
+const METADATA_PATH: &str = "/.well-known/oauth-authorization-server";
+
+const FORM: &str = "application/x-www-form-urlencoded";
+const JSON: HeaderValue = HeaderValue::from_static("application/json");
+const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+/// Short, because it delays a revocation at every verifier that honours it.
+const PUBLIC_CACHING: HeaderValue = HeaderValue::from_static("public, max-age=60");
+
+impl Mint {
+    /// The mint's routes. If you nest them under a prefix, end the issuer with that prefix.
+    pub fn router<S>(&self) -> Router<S> {
+        Router::new()
+            .route(TOKEN_PATH, post(token))
+            .route(JWKS_PATH, get(jwks))
+            .route(METADATA_PATH, get(metadata))
+            .route("/healthz", get(async || "ok\n"))
+            .route("/readyz", get(readiness))
+            .route("/metrics", get(metrics))
+            .with_state(self.clone())
+    }
+}
+
+async fn token(State(mint): State<Mint>, request: Request) -> Response {
+    let (head, body) = request.into_parts();
+    let outcome = match read_form(&head.headers, body).await {
+        Ok(form) => mint.exchange(&form).await,
+        Err(refusal) => Err(mint.record_unread(refusal)),
+    };
+    outcome.into_response()
+}
+
+async fn jwks(State(mint): State<Mint>) -> Response {
+    public(mint.key_set().to_json())
+}
+
+async fn metadata(State(mint): State<Mint>) -> Response {
+    let base = mint.issuer().trim_end_matches('/');
+    let metadata = json!({
+        "issuer": mint.issuer(),
+        "token_endpoint": format!("{base}{TOKEN_PATH}"),
+        "jwks_uri": format!("{base}{JWKS_PATH}"),
+        "grant_types_supported": [TOKEN_EXCHANGE],
+        "response_types_supported": [],
+        "token_endpoint_auth_methods_supported": ["none"],
+    });
+    public(metadata.to_string())
+}
+
+async fn readiness(State(mint): State<Mint>) -> (StatusCode, &'static str) {
+    if mint.is_ready() {
+        (StatusCode::OK, "ok\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "waiting for the agents\n")
+    }
+}
+
+async fn metrics(State(mint): State<Mint>) -> Response {
+    let (mut registry, mut text) = (Registry::default(), String::new());
+    mint.register_metrics(&mut registry);
+    match prometheus_client::encoding::text::encode(&mut text, &registry) {
+        Ok(()) => ([(CONTENT_TYPE, OPENMETRICS)], text).into_response(),
+        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    }
+}
+
+async fn read_form(headers: &HeaderMap, body: Body) -> Result<Bytes, Refusal> {
+    let content_type = headers
+        .get(CONTENT_TYPE)
+        .and_then(|value| value.to_str().ok());
+    let media_type = content_type.and_then(|value| value.split(';').next());
+    if !media_type.is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case(FORM)) {
+        return Err(Reason::Malformed.because(format_args!("Content-Type must be {FORM}")));
+    }
+    match Limited::new(body, MAX_REQUEST_BYTES).collect().await {
+        Ok(body) => Ok(body.to_bytes()),
+        Err(error) if error.is::<LengthLimitError>() => Err(form::too_large()),
+        Err(error) => {
+            Err(Reason::Malformed.because(format_args!("the request was cut short: {error}")))
+        }
+    }
+}
+
+impl IntoResponse for Issued {
+    fn into_response(self) -> Response {
+        // A token is base64url and dots, so nothing here needs escaping.
+        private(format!(
+            r#"{{"access_token":"{}","issued_token_type":"{}","token_type":"N_A","expires_in":{}}}"#,
+            self.token(),
+            self.token_type(),
+            self.expires_in().as_secs(),
+        ))
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let reason = self.reason();
+        let body = json!({
+            "error": reason.oauth_error(),
+            "error_description": self.description(),
+            "reason": reason.as_str(),
+        });
+        let body = private(body.to_string());
+        match reason {
+            Reason::Unavailable => {
+                (StatusCode::SERVICE_UNAVAILABLE, [(RETRY_AFTER, "2")], body).into_response()
+            }
+            _ => (StatusCode::BAD_REQUEST, body).into_response(),
+        }
+    }
+}
+
+fn public(json: impl Into<Body>) -> Response {
+    let headers = [(CONTENT_TYPE, JSON), (CACHE_CONTROL, PUBLIC_CACHING)];
+    (headers, json.into()).into_response()
+}
+
+fn private(json: String) -> Response {
+    let headers = [
+        (CONTENT_TYPE, JSON),
+        (CACHE_CONTROL, HeaderValue::from_static("no-store")),
+        (PRAGMA, HeaderValue::from_static("no-cache")),
+    ];
+    (headers, Body::from(json)).into_response()
+}

@@ -1,0 +1,10 @@
+//! The mint as a library: each rule with a refusal and its accepted twin.
+
+mod agents;
+mod assertions;
+mod chains;
+mod http;
+mod requests;
+mod setup;
+mod users;
+mod world;

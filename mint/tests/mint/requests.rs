@@ -1,0 +1,113 @@
+//! The form itself.
+
+use procura_mint::MAX_REQUEST_BYTES;
+use procura_mint::Reason::{Malformed, UnsupportedGrantType};
+
+use crate::world::*;
+
+#[tokio::test]
+async fn each_field_must_be_there_once() {
+    let world = World::new();
+    let form = world.first_hop();
+    for (field, value) in &form.0 {
+        for (broken, fault) in [
+            (form.clone().without(field), "missing"),
+            (form.clone().set(field, ""), "missing"),
+            (form.clone().add(field, value), "repeated"),
+        ] {
+            assert_refused(
+                world.send(&broken).await,
+                Malformed,
+                &format!("{field} is {fault}"),
+            );
+        }
+    }
+    let disguised = format!("{}&%61udience=agent-facade:shop/c", form.encode());
+    let outcome = world.mint.exchange(disguised.as_bytes()).await;
+    assert_refused(outcome, Malformed, "audience is repeated");
+    world
+        .send(&form.add("client_id", "a").add("client_id", "b"))
+        .await
+        .unwrap();
+}
+
+#[tokio::test]
+async fn three_token_types_mean_a_jwt() {
+    let world = World::new();
+    for field in [
+        "actor_token_type",
+        "subject_token_type",
+        "requested_token_type",
+    ] {
+        for name in ["jwt", "access_token", "id_token"] {
+            world
+                .send(&world.first_hop().set(field, token_type(name)))
+                .await
+                .unwrap();
+        }
+        for wrong in [token_type("saml2"), "jwt".to_owned()] {
+            assert_refused(
+                world.send(&world.first_hop().set(field, wrong)).await,
+                Malformed,
+                field,
+            );
+        }
+    }
+    let unsigned_actor = world
+        .first_hop()
+        .set("actor_token_type", token_type("unsigned_json"));
+    assert_refused(
+        world.send(&unsigned_actor).await,
+        Malformed,
+        "actor_token_type",
+    );
+}
+
+#[tokio::test]
+async fn another_grant_type_is_unsupported() {
+    let outcome = World::new()
+        .mint
+        .exchange(b"grant_type=client_credentials")
+        .await;
+    assert_refused(outcome, UnsupportedGrantType, "token-exchange");
+}
+
+#[tokio::test]
+async fn tokens_read_from_files_may_end_in_a_newline() {
+    let world = World::new();
+    let mut form = world.first_hop();
+    for (_, token) in form
+        .0
+        .iter_mut()
+        .filter(|(name, _)| name.ends_with("_token"))
+    {
+        token.push_str("\r\n");
+    }
+    world.send(&form).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_name_that_is_not_utf8_is_refused_rather_than_merged_with_others() {
+    let world = World::new();
+    let form = world
+        .form("a", r#"{"sub":"José"}"#, "b")
+        .subject_type("unsigned_json")
+        .encode();
+    world.mint.exchange(form.as_bytes()).await.unwrap();
+    let latin1 = form.replace("%C3%A9", "%E9");
+    assert_refused(
+        world.mint.exchange(latin1.as_bytes()).await,
+        Malformed,
+        "not UTF-8",
+    );
+}
+
+#[tokio::test]
+async fn the_size_limit_is_exact() {
+    let world = World::new();
+    let mut form = world.first_hop().encode().into_bytes();
+    form.resize(MAX_REQUEST_BYTES, b'&');
+    world.mint.exchange(&form).await.unwrap();
+    form.push(b'&');
+    assert_refused(world.mint.exchange(&form).await, Malformed, "128 KiB");
+}

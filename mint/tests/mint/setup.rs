@@ -1,0 +1,54 @@
+//! Settings that a mint refuses to start with.
+
+use std::time::Duration;
+
+use procura_jwks::ring::{KeyStore, MemoryKeyStore};
+use procura_manifests::Manifests;
+use procura_mint::{Mint, MintBuilder, UserIssuer, WorkloadIssuer};
+
+use crate::world::*;
+
+fn named(issuer: &str) -> MintBuilder {
+    Mint::builder(
+        issuer,
+        Manifests::default(),
+        WorkloadIssuer::new(Issuer::new(CLUSTER).trusted()),
+    )
+}
+
+fn users(issuer: &'static str) -> UserIssuer {
+    UserIssuer::new(Issuer::new(issuer).trusted())
+}
+
+#[tokio::test]
+async fn bad_settings_are_named_before_any_key_is_made() {
+    let store = MemoryKeyStore::default();
+    for (builder, cause) in [
+        (named("mint.example"), "URL"),
+        (named("https://mint.example/?tenant=1"), "no query"),
+        (named("https://mint.example "), "URL"),
+        (named(CLUSTER), "must all differ"),
+        (named(MINT).trust(users(MINT)), "must all differ"),
+        (named(MINT).trust(users(CLUSTER)), "must all differ"),
+        (
+            named(MINT).trust(users(LOGIN)).trust(users(LOGIN)),
+            "given twice",
+        ),
+        (named(MINT).max_depth(17), "limit of 16"),
+        (
+            named(MINT).token_ttl(Duration::from_millis(999)),
+            "one second",
+        ),
+    ] {
+        let error = builder.open(store.clone()).await.unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+    assert!(store.load().await.unwrap().is_none());
+
+    let at_the_limits = named(MINT)
+        .trust(users(LOGIN))
+        .max_depth(16)
+        .token_ttl(Duration::from_secs(1));
+    let (mint, _rotation) = at_the_limits.open(store).await.unwrap();
+    assert_eq!(mint.issuer(), MINT);
+}
