@@ -1,0 +1,147 @@
+use std::borrow::Cow;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::Method;
+use procura_jwks::{FetchError, HttpClient};
+use procura_verify::AgentName;
+use reqwest::RequestBuilder;
+use secrecy::{ExposeSecret, SecretString};
+use serde::de::DeserializeOwned;
+use url::Url;
+
+use super::cache::{AnswerCache, RequestKey, Reusable};
+use super::reply::{self, Issued};
+use super::subject::JWT;
+use super::{DelegationToken, MintError, Subject, read_token_file};
+
+const TOKEN_EXCHANGE: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
+const MAX_TOKEN_REUSE: Duration = Duration::from_mins(5);
+
+/// Gets one agent's delegation tokens from a mint. Clones share a cache and connections.
+#[derive(Clone)]
+pub struct MintClient(Arc<Shared>);
+
+struct Shared {
+    url: Url,
+    service_account_token_file: PathBuf,
+    http: HttpClient,
+    tokens: AnswerCache<DelegationToken>,
+}
+
+/// A token exchange, ready to send.
+struct Exchange<'a> {
+    actor_token: SecretString,
+    subject: (Cow<'a, str>, &'static str),
+    /// The field that says what is asked for.
+    wanted: (&'static str, String),
+}
+
+impl Exchange<'_> {
+    fn form(&self) -> [(&str, &str); 6] {
+        [
+            ("grant_type", TOKEN_EXCHANGE),
+            (self.wanted.0, &self.wanted.1),
+            ("actor_token", self.actor_token.expose_secret()),
+            ("actor_token_type", JWT),
+            ("subject_token", &self.subject.0),
+            ("subject_token_type", self.subject.1),
+        ]
+    }
+}
+
+impl MintClient {
+    /// A client of the mint at `mint`, which may have a path. The ServiceAccount token is read
+    /// again on every use, so the kubelet can replace it.
+    pub fn new(
+        mint: &Url,
+        service_account_token_file: impl Into<PathBuf>,
+        http: HttpClient,
+    ) -> Result<Self, MintError> {
+        Ok(Self(Arc::new(Shared {
+            url: HttpClient::parse_url(mint.as_str()).map_err(MintError::InvalidUrl)?,
+            service_account_token_file: service_account_token_file.into(),
+            http,
+            tokens: AnswerCache::new(),
+        })))
+    }
+
+    /// A token for calling `target` on behalf of `subject`.
+    ///
+    /// A token is reused for at most five minutes and half of its life, which leaves the target
+    /// time for an onward call. Concurrent callers share one exchange.
+    pub async fn exchange(
+        &self,
+        subject: &Subject,
+        target: &AgentName,
+    ) -> Result<DelegationToken, MintError> {
+        let exchange = self.prepare(subject, ("audience", target.audience()))?;
+        let form = exchange.form();
+        let ask = async || {
+            let issued: Issued = self.post("token", |request| request.form(&form)).await?;
+            Ok(Reusable {
+                answer: DelegationToken::read(&issued.access_token).map_err(unusable)?,
+                reuse_for: token_reuse(issued.life()),
+            })
+        };
+        self.0.tokens.get_or_ask(RequestKey::new(&form), ask).await
+    }
+
+    /// Stops reusing `token`, which `target` has refused.
+    pub async fn forget(&self, subject: &Subject, target: &AgentName, token: &DelegationToken) {
+        // Without a ServiceAccount token the next exchange fails before it reaches the cache.
+        if let Ok(exchange) = self.prepare(subject, ("audience", target.audience())) {
+            let key = RequestKey::new(&exchange.form());
+            self.0.tokens.forget(key, token).await;
+        }
+    }
+
+    fn prepare<'a>(
+        &self,
+        subject: &'a Subject,
+        wanted: (&'static str, String),
+    ) -> Result<Exchange<'a>, MintError> {
+        Ok(Exchange {
+            actor_token: self.service_account_token()?,
+            subject: subject.to_form(),
+            wanted,
+        })
+    }
+
+    fn service_account_token(&self) -> Result<SecretString, MintError> {
+        let path = &self.0.service_account_token_file;
+        read_token_file(path).map_err(|cause| MintError::ServiceAccountToken {
+            path: path.clone(),
+            cause: cause.to_string(),
+        })
+    }
+
+    async fn post<T: DeserializeOwned>(
+        &self,
+        endpoint: &str,
+        fill: impl FnOnce(RequestBuilder) -> RequestBuilder,
+    ) -> Result<T, MintError> {
+        let mut url = self.0.url.clone();
+        url.set_path(&format!("{}/{endpoint}", url.path().trim_end_matches('/')));
+        let sent = fill(self.0.http.request(Method::POST, &url)?).send().await;
+        reply::read(sent.map_err(|error| FetchError::unreachable(&url, &error))?).await
+    }
+}
+
+pub(super) fn token_reuse(life: Duration) -> Duration {
+    MAX_TOKEN_REUSE.min(life / 2)
+}
+
+fn unusable(cause: impl fmt::Display) -> MintError {
+    MintError::Unavailable(format!("its token is unusable: {cause}"))
+}
+
+impl fmt::Debug for MintClient {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MintClient")
+            .field("url", &self.0.url.as_str())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,53 @@
+use std::path::PathBuf;
+
+use procura_jwks::FetchError;
+
+/// Why the mint gave no token. No variant holds one.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum MintError {
+    /// The mint said no, and would say so again.
+    #[error("the mint refused ({reason}): {description}")]
+    Refused {
+        /// A stable name, such as `depth_exceeded`.
+        reason: String,
+        /// What to fix.
+        description: String,
+    },
+    /// The mint, or something that it depends on, gave no usable answer.
+    #[error("the mint is unavailable: {0}")]
+    Unavailable(String),
+    /// Tokens may not be sent to the mint's URL.
+    #[error("the mint's URL is refused: {0}")]
+    InvalidUrl(FetchError),
+    /// The agent cannot prove who it is.
+    #[error("cannot read the ServiceAccount token in {}: {cause}", path.display())]
+    ServiceAccountToken {
+        /// The token's file.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// The inbound call was unauthenticated.
+    #[error("the call has no user to act for: it arrived unauthenticated")]
+    NoUser,
+    /// The identity is verified or delegated, so it must not be asserted, but it has no token.
+    #[error("the user was verified, but has no token to exchange")]
+    NoSubjectToken,
+}
+
+impl MintError {
+    /// The mint's `reason`, if it refused.
+    pub fn reason(&self) -> Option<&str> {
+        match self {
+            Self::Refused { reason, .. } => Some(reason),
+            _ => None,
+        }
+    }
+}
+
+impl From<FetchError> for MintError {
+    fn from(error: FetchError) -> Self {
+        Self::Unavailable(error.to_string())
+    }
+}

@@ -1,0 +1,134 @@
+//! What the mint answers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{HeaderValue, StatusCode};
+use procura_jwks::{Excerpt, FetchError, HttpClient, Timestamp, TokenError, UnverifiedToken};
+use procura_verify::Origin;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::MintError;
+
+const MAX_REPLY_BYTES: usize = 64 * 1024;
+
+/// A token for one target, and what it says of the user. Clones share it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DelegationToken(Arc<Parts>);
+
+#[derive(Debug, PartialEq, Eq)]
+struct Parts {
+    /// Marked sensitive, which keeps it out of `Debug`.
+    header: HeaderValue,
+    user: String,
+    origin: Origin,
+    user_issuer: Option<String>,
+    user_scope: Option<String>,
+    expires_at: Timestamp,
+}
+
+impl DelegationToken {
+    /// The claims are read unverified, since the token has come straight from the mint.
+    pub(super) fn read(text: &str) -> Result<Self, TokenError> {
+        let token = UnverifiedToken::parse(text)?;
+        let claims = token.unverified_claims();
+        let optional = |name| {
+            claims
+                .optional_string(name)
+                .map(|text| text.map(str::to_owned))
+        };
+        let mut header = HeaderValue::from_str(text)
+            .map_err(|_| TokenError::Malformed("it does not fit in a header"))?;
+        header.set_sensitive(true);
+        Ok(Self(Arc::new(Parts {
+            header,
+            user: claims.string("sub")?.to_owned(),
+            origin: claims.string("origin")?.into(),
+            user_issuer: optional("sub_iss")?,
+            user_scope: optional("sub_scope")?,
+            expires_at: claims.validity()?.expires_at,
+        })))
+    }
+
+    /// The value of `X-Omnia-Delegation`.
+    pub fn header_value(&self) -> &HeaderValue {
+        &self.0.header
+    }
+
+    /// The end user.
+    pub fn user(&self) -> &str {
+        &self.0.user
+    }
+
+    /// How the user was established.
+    pub fn origin(&self) -> &Origin {
+        &self.0.origin
+    }
+
+    /// A verified user's identity provider.
+    pub fn user_issuer(&self) -> Option<&str> {
+        self.0.user_issuer.as_deref()
+    }
+
+    /// What tells an asserted user from others of the same name.
+    pub fn user_scope(&self) -> Option<&str> {
+        self.0.user_scope.as_deref()
+    }
+
+    /// When targets stop accepting it, by the mint's clock.
+    pub fn expires_at(&self) -> Timestamp {
+        self.0.expires_at
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Issued {
+    pub(super) access_token: String,
+    #[serde(default)]
+    expires_in: u64,
+}
+
+impl Issued {
+    pub(super) fn life(&self) -> Duration {
+        Duration::from_secs(self.expires_in)
+    }
+}
+
+#[derive(Deserialize)]
+struct Refusal {
+    error: String,
+    reason: Option<String>,
+    #[serde(default)]
+    error_description: String,
+}
+
+/// Reads a 200 as a `T`, and any other reply as an error.
+pub(super) async fn read<T: DeserializeOwned>(reply: reqwest::Response) -> Result<T, MintError> {
+    let (status, location) = (reply.status(), reply.url().to_string());
+    let body = HttpClient::read_limited(reply, MAX_REPLY_BYTES).await?;
+    if status == StatusCode::OK {
+        // serde's error may quote the reply, and with it a token.
+        return serde_json::from_slice(&body)
+            .map_err(|_| MintError::Unavailable(format!("{location} did not answer as a mint")));
+    }
+    Err(match (status, serde_json::from_slice::<Refusal>(&body)) {
+        (StatusCode::BAD_REQUEST | StatusCode::UNAUTHORIZED, Ok(refusal)) => MintError::Refused {
+            reason: one_line(&refusal.reason.unwrap_or(refusal.error)),
+            description: one_line(&refusal.error_description),
+        },
+        (_, Ok(refusal)) => MintError::Unavailable(format!(
+            "{location} answered HTTP {}: {}",
+            status.as_u16(),
+            Excerpt::from(refusal.error_description.as_str())
+        )),
+        (_, Err(_)) => {
+            let status = status.as_u16();
+            FetchError::Status { location, status }.into()
+        }
+    })
+}
+
+fn one_line(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}

@@ -1,0 +1,92 @@
+use std::borrow::Cow;
+
+use procura_verify::{Identity, Origin};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::json;
+
+use super::MintError;
+
+pub(super) const JWT: &str = "urn:ietf:params:oauth:token-type:jwt";
+const UNSIGNED_JSON: &str = "urn:ietf:params:oauth:token-type:unsigned_json";
+
+/// The user whom a call is for, with the proof that the mint is shown.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Subject {
+    /// A user's JWT, or a delegation token addressed to this agent.
+    Token(SecretString),
+    /// A user whom this agent vouches for itself.
+    Asserted(AssertedUser),
+}
+
+/// A user without a token. Targets see them as `a2a-asserted`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct AssertedUser {
+    /// The user's name.
+    pub name: String,
+    /// How this agent established it. The mint refuses `oidc`.
+    pub origin: Origin,
+    /// Lowers the hops that the mint would allow.
+    pub hops: Option<u8>,
+    /// Keeps apart users of this agent who have the same name.
+    pub scope: Option<String>,
+}
+
+impl AssertedUser {
+    /// A user of whom only the name is known.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            origin: Origin::A2aAsserted,
+            hops: None,
+            scope: None,
+        }
+    }
+}
+
+impl Subject {
+    /// Vouches for the user `name`.
+    pub fn asserted(name: impl Into<String>) -> Self {
+        Self::Asserted(AssertedUser::new(name))
+    }
+
+    /// The subject of an onward call for an inbound one.
+    ///
+    /// A verified or delegated identity always exchanges its token: asserting it would start a new
+    /// chain, with all of its hops. Any other asserts its end user, within its owner's scope.
+    pub fn for_identity(identity: &Identity) -> Result<Self, MintError> {
+        if let Some(token) = identity.subject_token() {
+            return Ok(Self::Token(token.clone()));
+        }
+        let origin = match identity.origin() {
+            _ if identity.delegation().is_some() => return Err(MintError::NoSubjectToken),
+            Origin::Oidc => return Err(MintError::NoSubjectToken),
+            Origin::Unauthenticated => return Err(MintError::NoUser),
+            known @ (Origin::ClientKey | Origin::SharedToken | Origin::EdgeTrust) => known.clone(),
+            _ => Origin::A2aAsserted,
+        };
+        Ok(Self::Asserted(AssertedUser {
+            origin,
+            scope: Some(identity.owner().as_str().to_owned()),
+            ..AssertedUser::new(identity.end_user())
+        }))
+    }
+
+    /// The form's `subject_token` and `subject_token_type`.
+    pub(super) fn to_form(&self) -> (Cow<'_, str>, &'static str) {
+        match self {
+            Self::Token(token) => (token.expose_secret().into(), JWT),
+            Self::Asserted(user) => {
+                let mut json = json!({"sub": user.name, "origin": user.origin});
+                if let Some(hops) = user.hops {
+                    json["del"] = hops.into();
+                }
+                if let Some(scope) = &user.scope {
+                    json["sub_scope"] = scope.as_str().into();
+                }
+                (json.to_string().into(), UNSIGNED_JSON)
+            }
+        }
+    }
+}
