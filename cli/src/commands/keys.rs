@@ -1,10 +1,120 @@
 //! `procura keys`.
 
+use std::fmt::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub(crate) struct Args {}
+use anyhow::Context;
+use procura_jwks::ring::{FileKeyStore, KeyRing, KeyRole};
+use procura_jwks::{Algorithm, Timestamp};
+use serde::Serialize;
+use time::OffsetDateTime;
+use time::format_description::well_known::Rfc3339;
 
-pub(crate) async fn run(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("this command is not built yet")
+use crate::terminal::{self, BOLD};
+
+/// List, rotate or revoke the mint's signing keys. A running mint follows within 5 seconds
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  procura keys rotate --state-dir state")]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    action: Action,
+
+    /// The mint's --state-dir
+    #[arg(long, env = "PROCURA_STATE_DIR", value_name = "DIR", global = true)]
+    state_dir: Option<PathBuf>,
+
+    /// Print the keys as a JSON array
+    #[arg(long, env = "PROCURA_JSON", global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Show the published keys
+    #[command(after_help = "Example:\n  procura keys list --state-dir state")]
+    List,
+    /// Sign with the next key. The old one stays published until its last token has expired
+    #[command(after_help = "Example:\n  procura keys rotate --state-dir state")]
+    Rotate,
+    /// Withdraw a key at once. Its tokens end as each target refreshes its keys
+    #[command(after_help = "Example:\n  procura keys revoke KID --state-dir state")]
+    Revoke {
+        /// The key's id, from `procura keys list` or a token's header
+        // One id in 64 starts with a hyphen.
+        #[arg(allow_hyphen_values = true)]
+        kid: String,
+    },
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let folder = args
+        .state_dir
+        .context("give --state-dir: the folder with the mint's keys")?;
+    let store = FileKeyStore::new(folder);
+    let ring = match args.action {
+        Action::List => KeyRing::load(&store).await,
+        Action::Rotate => KeyRing::update(&store, |ring| ring.rotate(Timestamp::now())).await,
+        Action::Revoke { kid } => {
+            KeyRing::update(&store, move |ring| ring.revoke(&kid, Timestamp::now())).await
+        }
+    }?;
+
+    let rows = rows(&ring);
+    if args.json {
+        terminal::println(serde_json::to_string_pretty(&rows)?)?;
+    } else {
+        terminal::print(table(&rows)?)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    kid: &'a str,
+    alg: Algorithm,
+    role: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    since: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    until: Option<String>,
+}
+
+fn rows(ring: &KeyRing) -> Vec<Row<'_>> {
+    let rows = ring.keys().map(|(key, role)| {
+        let (role, since, until) = match role {
+            KeyRole::Active { since } => ("active", Some(since), None),
+            KeyRole::Next => ("next", None, None),
+            KeyRole::Retired { until } => ("retired", None, Some(until)),
+        };
+        Row {
+            kid: key.key_id(),
+            alg: key.algorithm(),
+            role,
+            since: since.and_then(rfc_3339),
+            until: until.and_then(rfc_3339),
+        }
+    });
+    rows.collect()
+}
+
+fn table(rows: &[Row<'_>]) -> Result<String, std::fmt::Error> {
+    let mut table = format!("{BOLD}{:43}  {:5}  ROLE{BOLD:#}\n", "KID", "ALG");
+    for row in rows {
+        let (kid, algorithm) = (terminal::escaped(row.kid), row.alg.to_string());
+        write!(table, "{kid}  {algorithm:5}  {}", row.role)?;
+        match (&row.since, &row.until) {
+            (Some(since), _) => writeln!(table, " since {since}")?,
+            (_, Some(until)) => writeln!(table, ", published until {until}")?,
+            _ => writeln!(table)?,
+        }
+    }
+    Ok(table)
+}
+
+fn rfc_3339(moment: Timestamp) -> Option<String> {
+    OffsetDateTime::from_unix_timestamp(moment.unix())
+        .ok()?
+        .format(&Rfc3339)
+        .ok()
 }

@@ -1,10 +1,152 @@
 //! `procura mint`.
 
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub(crate) struct Args {}
+use anyhow::{Context, bail, ensure};
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
+use procura_jwks::ring::FileKeyStore;
+use procura_jwks::{Algorithm, HttpClient};
+use procura_mint::{
+    DEFAULT_MAX_DEPTH, DEFAULT_TOKEN_TTL, DEFAULT_WORKLOAD_AUDIENCE, MAX_DEPTH, Mint, UserIssuer,
+    WorkloadIssuer,
+};
 
-pub(crate) async fn run(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("this command is not built yet")
+use crate::flags::issuers::{ForIssuer, IssuerFlags, IssuerKeys};
+use crate::flags::source::SourceFlags;
+use crate::server::{Server, ServerFlags};
+
+const EXAMPLE: &str = "Example:
+  procura mint --manifests manifests --state-dir state \\
+    --workload-issuer https://kubernetes.default.svc=cluster-jwks.json \\
+    --trusted-issuer https://login.example.com";
+
+/// Issue delegation tokens to agents that call other agents for a user
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLE)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    source: SourceFlags,
+
+    /// The URL at which agents reach the mint, and its tokens' `iss` [default on loopback: the
+    /// listening URL]
+    #[arg(long, env = "PROCURA_ISSUER", value_name = "URL")]
+    issuer: Option<String>,
+
+    /// The folder that keeps the signing keys, which are made on first start
+    #[arg(long, env = "PROCURA_STATE_DIR", value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+
+    /// The issuer of agents' ServiceAccount tokens, with its key set's URL or file (default:
+    /// OpenID discovery)
+    #[arg(long, env = "PROCURA_WORKLOAD_ISSUER", value_name = "ISS[=JWKS]")]
+    workload_issuer: Option<IssuerKeys>,
+
+    /// The audience that ServiceAccount tokens must have
+    #[arg(long, env = "PROCURA_WORKLOAD_AUDIENCE", value_name = "AUD")]
+    #[arg(default_value = DEFAULT_WORKLOAD_AUDIENCE, value_parser = NonEmptyStringValueParser::new())]
+    workload_audience: String,
+
+    #[command(flatten)]
+    issuers: IssuerFlags,
+
+    /// The audience of an issuer's user tokens, for agents whose externalAuth.oidc does not name
+    /// that issuer. Repeatable
+    #[arg(long, env = "PROCURA_USER_AUDIENCE", value_name = "ISS=AUD")]
+    #[arg(value_delimiter = ',')]
+    user_audience: Vec<ForIssuer>,
+
+    /// How many agent hops a user's delegation allows, from 0 to 16
+    #[arg(long, env = "PROCURA_DELEGATION_MAX_A2A_DEPTH", value_name = "N")]
+    #[arg(default_value_t = DEFAULT_MAX_DEPTH, allow_negative_numbers = true)]
+    #[arg(value_parser = clap::value_parser!(u8).range(..=i64::from(MAX_DEPTH)))]
+    delegation_max_a2a_depth: u8,
+
+    /// The longest life of a delegation token
+    #[arg(long, env = "PROCURA_TOKEN_TTL", value_name = "DURATION")]
+    #[arg(default_value_t = DEFAULT_TOKEN_TTL.into())]
+    token_ttl: humantime::Duration,
+
+    /// The algorithm to sign with. Changing it rotates the keys
+    #[arg(long, env = "PROCURA_ALGORITHM", value_name = "ALG")]
+    #[arg(default_value_t, value_parser = signing_algorithm())]
+    algorithm: Algorithm,
+
+    #[command(flatten)]
+    server: ServerFlags,
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let http = args.issuers.http_client()?;
+    let agents = args.source.watch().await?;
+    let workloads = args.workloads(&http).await?;
+    let user_issuers = args.user_issuers(&http).await?;
+    let store = args.key_store()?;
+    let server = args.server.bind("mint")?;
+
+    let builder = Mint::builder(args.issuer(&server)?, agents, workloads)
+        .max_depth(args.delegation_max_a2a_depth)
+        .token_ttl(args.token_ttl.into())
+        .algorithm(args.algorithm);
+    let builder = user_issuers
+        .into_iter()
+        .fold(builder, |builder, issuer| builder.trust(issuer));
+    let (mint, rotation) = builder.open(store).await?;
+
+    tokio::select! {
+        served = server.serve(mint.router()) => served.map(|()| ExitCode::SUCCESS),
+        Err(damaged) = rotation.run() => Err(damaged.into()),
+    }
+}
+
+impl Args {
+    fn issuer(&self, server: &Server) -> anyhow::Result<String> {
+        match &self.issuer {
+            Some(issuer) => Ok(issuer.clone()),
+            None if server.address().ip().is_loopback() => Ok(server.url()),
+            None => bail!("off loopback, give --issuer: the URL at which agents reach the mint"),
+        }
+    }
+
+    fn key_store(&self) -> anyhow::Result<FileKeyStore> {
+        let folder = self.state_dir.as_ref();
+        folder
+            .map(FileKeyStore::new)
+            .context("give --state-dir: a folder to keep the signing keys in")
+    }
+
+    async fn workloads(&self, http: &HttpClient) -> anyhow::Result<WorkloadIssuer> {
+        let flag = (self.workload_issuer.as_ref())
+            .context("give --workload-issuer: the issuer of agents' ServiceAccount tokens")?;
+        let trusted = flag.open(http).await.context("--workload-issuer")?;
+        Ok(WorkloadIssuer::new(trusted).audience(&self.workload_audience))
+    }
+
+    async fn user_issuers(&self, http: &HttpClient) -> anyhow::Result<Vec<UserIssuer>> {
+        let trusted = self.issuers.trusted_issuers(http, None).await?;
+        let mut audiences = HashMap::new();
+        for ForIssuer { issuer, value } in &self.user_audience {
+            ensure!(
+                trusted.iter().any(|known| known.issuer() == issuer),
+                "--user-audience names {issuer}, which is not exactly a --trusted-issuer"
+            );
+            let earlier = audiences.insert(issuer.as_str(), value);
+            ensure!(
+                earlier.is_none(),
+                "--user-audience is given twice for {issuer}"
+            );
+        }
+        let issuers = trusted
+            .into_iter()
+            .map(|trusted| match audiences.get(trusted.issuer()) {
+                Some(&audience) => UserIssuer::new(trusted).audience(audience),
+                None => UserIssuer::new(trusted),
+            });
+        Ok(issuers.collect())
+    }
+}
+
+fn signing_algorithm() -> impl TypedValueParser<Value = Algorithm> {
+    PossibleValuesParser::new(["ES256", "EdDSA", "RS256"]).try_map(|name| name.parse::<Algorithm>())
 }
