@@ -1,1 +1,149 @@
-//! .
+//! Each SDK's client against its own bare server, so that the other tests can rely on both.
+
+use procura_a2a::{Method, TaskState};
+use procura_interop::a2a_peers::{Agent, AgentOptions, Answer, Client, Driver, Say, Sdk};
+use serde_json::json;
+
+#[tokio::test]
+async fn python_1_4_talks_to_itself() {
+    talks_to_itself(Sdk::Python).await;
+}
+
+#[tokio::test]
+async fn python_0_3_talks_to_itself() {
+    talks_to_itself(Sdk::Python0_3).await;
+}
+
+#[tokio::test]
+async fn javascript_talks_to_itself() {
+    talks_to_itself(Sdk::JavaScript).await;
+}
+
+#[tokio::test]
+async fn rust_talks_to_itself() {
+    talks_to_itself(Sdk::Rust).await;
+}
+
+#[tokio::test]
+async fn the_0_3_client_talks_to_newer_servers_in_compatibility_mode() {
+    let driver = Driver::start(Sdk::Python0_3).await;
+    for sdk in [Sdk::Python, Sdk::JavaScript] {
+        let options = AgentOptions {
+            compat: true,
+            ..AgentOptions::default()
+        };
+        let agent = Agent::start_with(sdk, options).await;
+        let answer = driver.client(&agent.url()).send("hello").await.unwrap();
+        assert_eq!(answer.text(), "echo: hello", "{sdk:?}");
+    }
+}
+
+async fn talks_to_itself(sdk: Sdk) {
+    let driver = Driver::start(sdk).await;
+    for prefix in ["", "/a2a/app"] {
+        let agent = Agent::start_with(
+            sdk,
+            AgentOptions {
+                prefix,
+                ..AgentOptions::default()
+            },
+        )
+        .await;
+        for &binding in sdk.bindings() {
+            println!("{binding:?} at {prefix:?}");
+            let client = driver
+                .client(&agent.url())
+                .binding(binding)
+                .header("x-caller", "ada");
+            assert_eq!(client.card().await.unwrap()["name"], "Peer");
+            assert_eq!(client.extended_card().await.unwrap()["name"], "Peer");
+            converses(&client, sdk).await;
+            ends_tasks_in_every_way(&client).await;
+            manages_a_running_task(&client, sdk).await;
+        }
+    }
+}
+
+async fn converses(client: &Client, sdk: Sdk) {
+    let first = client.send("hello").await.unwrap();
+    assert_eq!(first.state, Some(TaskState::Completed));
+    assert_eq!(
+        client.get(first.task()).await.unwrap().text(),
+        "echo: hello"
+    );
+    let unknown = client.get("unknown").await.unwrap_err();
+    assert!(unknown.is_task_not_found(), "{unknown:?}");
+
+    let seen = client
+        .send(Say::within(first.context(), "inspect"))
+        .await
+        .unwrap()
+        .seen();
+    assert_eq!(seen["contextId"], first.context());
+    assert_eq!(seen["history"], json!(["hello"]));
+    assert_eq!(seen["headers"]["x-caller"], "ada");
+
+    if sdk.has(Method::ListTasks) {
+        assert_eq!(client.list(Some(first.context())).await.unwrap().len(), 2);
+    }
+}
+
+async fn ends_tasks_in_every_way(client: &Client) {
+    let message = client.send("message").await.unwrap();
+    assert_eq!((message.state, &*message.text()), (None, "echo: message"));
+
+    let failed = client.send("fail").await.unwrap();
+    assert_eq!(
+        (failed.state, &*failed.text()),
+        (Some(TaskState::Failed), "It broke")
+    );
+
+    let asked = client.send("ask").await.unwrap();
+    assert_eq!(
+        (asked.state, &*asked.text()),
+        (Some(TaskState::InputRequired), "Which one?")
+    );
+    let reply = Say {
+        task: Some(asked.task()),
+        ..Say::within(asked.context(), "that")
+    };
+    let answered = client.send(reply).await.unwrap();
+    assert_eq!(
+        (answered.task(), &*answered.text()),
+        (asked.task(), "echo: that")
+    );
+
+    let events = client.stream("slow").await.all().await.unwrap();
+    assert_eq!(
+        events.iter().map(Answer::text).collect::<String>(),
+        "one two three"
+    );
+    assert_eq!(events.last().unwrap().state, Some(TaskState::Completed));
+}
+
+async fn manages_a_running_task(client: &Client, sdk: Sdk) {
+    let running = client
+        .send(Say {
+            return_at_once: true,
+            .."wait".into()
+        })
+        .await
+        .unwrap();
+    let task = running.task();
+
+    client.create_push_config(task, "hook-1").await.unwrap();
+    let config = client.get_push_config(task, "hook-1").await.unwrap();
+    assert!(config.to_string().contains("/hook\""), "{config}");
+    if sdk.has(Method::ListPushConfigs) {
+        assert_eq!(client.list_push_configs(task).await.unwrap().len(), 1);
+        client.delete_push_config(task, "hook-1").await.unwrap();
+        assert_eq!(client.list_push_configs(task).await.unwrap().len(), 0);
+    }
+
+    let first = client.subscribe(task).await.next().await.unwrap().unwrap();
+    assert_eq!(first.task(), task);
+    assert_eq!(
+        client.cancel(task).await.unwrap().state,
+        Some(TaskState::Canceled)
+    );
+}
