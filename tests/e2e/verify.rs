@@ -1,6 +1,7 @@
 //! `procura verify`.
 
 use procura_tests::{Issuer, LocalSetup, Output, free_port, procura, run_with_input};
+use procura_verify::testing::TestMint;
 use serde_json::{Value, json};
 
 /// `demo/billing`, trusting another mint by its key file.
@@ -155,7 +156,7 @@ async fn a_users_own_token_is_checked_against_the_trusted_issuer() {
 #[tokio::test]
 async fn what_keeps_the_checks_from_running_is_named() {
     let target = Target::new();
-    let token = target.token(json!({}));
+    let token = TestMint::new().token("demo/support", "demo/billing").sign();
     let request = target.request(&token);
     let down = format!("http://127.0.0.1:{}", free_port());
     let not_keys = target.setup.folder.write("not-keys.json", "{}");
