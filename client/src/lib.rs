@@ -1,6 +1,65 @@
 //! Call other agents over A2A on behalf of an end user.
+//!
+//! A [`Client`] offers its targets' skills as tools. For each call it applies policy, adds the
+//! calling agent's credential and a delegation token for the user, and follows the task to its end.
+//!
+//! ```no_run
+//! use procura_client::{CallError, Client, MintClient, Target};
+//! use procura_verify::{HttpClient, Identity};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let billing = Target::new("billing", "http://billing.prod.svc:8080".parse()?)
+//!     .token_file("/var/run/secrets/billing-key/token")
+//!     .delegate_to("prod/billing".parse()?);
+//! let mint = MintClient::new(
+//!     &"http://procura-mint.procura.svc:8080".parse()?,
+//!     "/var/run/secrets/procura/token",
+//!     HttpClient::default(),
+//! )?;
+//! let client = Client::builder().targets([billing]).mint(mint).build()?;
+//! # Ok(()) }
+//!
+//! // In a guarded agent, `user` is the identity of the inbound request.
+//! async fn refund(client: &Client, user: &Identity) -> Result<String, CallError> {
+//!     let reply = client.call(user, "a2a__billing__refund", "Refund order 42").await?;
+//!     Ok(reply.into_text())
+//! }
+//! ```
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `policy` | on | ToolPolicies for outgoing calls |
+//! | `datarobot` | on | `workflow.yaml`, its auth providers, and the registry of agent cards |
 
+mod agent;
+mod builder;
+mod call;
+mod caller;
+mod client;
+mod conversations;
+mod credential;
+#[cfg(feature = "datarobot")]
+pub mod datarobot;
+mod error;
+mod fingerprint;
+mod loads;
 mod mint_client;
+mod outbound;
+#[cfg(feature = "policy")]
+mod policy;
+mod progress;
+mod target;
+mod toolbox;
+mod tools;
+mod transport;
 
-#[allow(unused_imports)]
-pub use mint_client::*;
+pub use builder::ClientBuilder;
+pub use caller::Caller;
+pub use client::{Client, Conversation};
+pub use error::{CallError, ConfigError, Failure};
+pub use mint_client::{
+    AssertedUser, DelegationToken, MintClient, MintError, Subject, read_token_file,
+};
+pub use progress::Reply;
+pub use target::Target;
+pub use tools::{Tool, ToolProblem, Tools};

@@ -1,10 +1,158 @@
 //! `procura call`.
 
+use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub(crate) struct Args {}
+use anyhow::Context;
+use procura_client::{CallError, Caller, Failure, MintClient, MintError};
+use procura_policy::Unmatched;
+use procura_verify::{HttpClient, USER_NAME_RULE, is_user_name};
+use url::Url;
 
-pub(crate) async fn run(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("this command is not built yet")
+use crate::flags::targets::TargetFlags;
+use crate::terminal::{self, BAD, escaped};
+
+/// Call another agent's tool for an end user
+///
+/// Sends each query in turn, as one conversation, and streams the replies to standard output.
+/// Stops with exit code 1 at the first call that fails.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  procura call --manifests manifests/ --agent demo/support \\
+    --mint http://127.0.0.1:8080 --service-account-token sa.jwt --user-token alice.jwt \\
+    a2a__billing__refund 'Refund order 42' 'Yes, all of it'
+  procura call --workflow workflow.yaml remote_agent 'What can you do?'")]
+pub(crate) struct Args {
+    #[command(flatten)]
+    targets: TargetFlags,
+
+    /// The mint that issues delegation tokens. Without it, calls carry none
+    #[arg(
+        long,
+        env = "PROCURA_MINT",
+        value_name = "URL",
+        value_parser = HttpClient::parse_url,
+        requires = "service_account_token"
+    )]
+    mint: Option<Url>,
+
+    /// A file with the calling agent's ServiceAccount token, for the mint
+    #[arg(long, env = "PROCURA_SERVICE_ACCOUNT_TOKEN", value_name = "FILE")]
+    service_account_token: Option<PathBuf>,
+
+    /// The end user, on the agent's word alone, in place of --user-token
+    #[arg(long, env = "PROCURA_USER", value_name = "NAME", value_parser = user_name, conflicts_with = "user_token")]
+    user: Option<String>,
+
+    /// Deny a call that no ToolPolicy permits
+    #[arg(long, env = "PROCURA_REQUIRE_POLICY")]
+    require_policy: bool,
+
+    /// A name that `procura tools` lists
+    tool: String,
+
+    /// What to say. Put `--` before a query that starts with a dash
+    #[arg(value_name = "QUERY", required = true)]
+    queries: Vec<String>,
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let unmatched = if args.require_policy {
+        Unmatched::Deny
+    } else {
+        Unmatched::Allow
+    };
+    let (mut client, http) = args.targets.client(Some(unmatched)).await?;
+    if let (Some(mint), Some(token_file)) = (&args.mint, &args.service_account_token) {
+        client = client.mint(MintClient::new(mint, token_file, http)?);
+    }
+    let caller = match &args.user {
+        Some(name) => Caller::asserted(name),
+        None => args.targets.caller()?,
+    };
+
+    let conversation = client.build()?.conversation(caller, "command line");
+    for query in &args.queries {
+        let mut output = ReplyOutput::new();
+        let outcome = conversation
+            .stream(&args.tool, query, |text| output.write(text))
+            .await;
+        if outcome.is_ok() || output.last_character.is_some() {
+            output.end_line();
+        }
+        if let Err(error) = outcome {
+            let message = format!("{error}{}", advice(&error));
+            terminal::eprintln(format_args!("{BAD}error:{BAD:#} {}", escaped(&message)));
+            return Ok(ExitCode::FAILURE);
+        }
+        match output.outcome {
+            // The reader has left, as `head` does, so nobody would see the other replies.
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => break,
+            outcome => outcome.context("cannot write to standard output")?,
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn user_name(name: &str) -> Result<String, String> {
+    let name = is_user_name(name).then(|| name.to_owned());
+    name.ok_or_else(|| format!("it must be {USER_NAME_RULE}"))
+}
+
+fn advice(error: &CallError) -> &'static str {
+    match error {
+        CallError::UnknownTool { problems, .. } if problems.is_empty() => {
+            "; `procura tools` lists them"
+        }
+        CallError::Failed {
+            cause: Failure::Mint(MintError::NoUser),
+            ..
+        } => "; give --user-token FILE or --user NAME",
+        _ => "",
+    }
+}
+
+/// One reply on standard output. A pipe gets it unchanged; a terminal gets nothing that it would act on.
+struct ReplyOutput {
+    is_terminal: bool,
+    last_character: Option<char>,
+    outcome: io::Result<()>,
+}
+
+impl ReplyOutput {
+    fn new() -> Self {
+        Self {
+            is_terminal: io::stdout().is_terminal(),
+            last_character: None,
+            outcome: Ok(()),
+        }
+    }
+
+    fn write(&mut self, text: &str) {
+        self.last_character = text.chars().next_back().or(self.last_character);
+        if self.outcome.is_ok() {
+            self.outcome = self.write_through(text);
+        }
+    }
+
+    fn write_through(&self, text: &str) -> io::Result<()> {
+        const LAYOUT: [char; 3] = ['\n', '\r', '\t'];
+        let mut stdout = io::stdout().lock();
+        if self.is_terminal {
+            for piece in text.split_inclusive(LAYOUT) {
+                let (words, layout) = piece.split_at(piece.trim_end_matches(LAYOUT).len());
+                write!(stdout, "{}{}", escaped(words), layout.trim_matches('\r'))?;
+            }
+        } else {
+            stdout.write_all(text.as_bytes())?;
+        }
+        stdout.flush()
+    }
+
+    fn end_line(&mut self) {
+        if self.last_character != Some('\n') {
+            self.write("\n");
+        }
+    }
 }

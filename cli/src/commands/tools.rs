@@ -2,9 +2,57 @@
 
 use std::process::ExitCode;
 
-#[derive(clap::Args)]
-pub(crate) struct Args {}
+use procura_client::{Tool, ToolProblem};
 
-pub(crate) async fn run(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("this command is not built yet")
+use crate::flags::targets::TargetFlags;
+use crate::terminal::{self, BOLD, escaped};
+
+/// List the tools that an agent's targets offer
+///
+/// Fetches each target's card. What keeps a tool off the list goes to standard error. The exit
+/// code is 1 if there are no tools because a card could not be had.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  procura tools --manifests manifests/ --agent demo/support
+  procura tools --workflow workflow.yaml --json")]
+pub(crate) struct Args {
+    #[command(flatten)]
+    targets: TargetFlags,
+
+    /// Print an array of {name, description, inputSchema}, ready for a model
+    #[arg(long, env = "PROCURA_JSON")]
+    json: bool,
+}
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (client, _) = args.targets.client(None).await?;
+    let tools = client.build()?.tools(args.targets.caller()?).await;
+    if args.json {
+        terminal::println(serde_json::to_string_pretty(&tools.available)?)?;
+    } else {
+        terminal::print(table(&tools.available))?;
+    }
+
+    let lacks_card = |problem| matches!(problem, &ToolProblem::NoCard { .. });
+    if tools.available.is_empty() && tools.problems.is_empty() {
+        terminal::eprintln(
+            "no tools: no client has `exposeAsTools: true`, or no group is in `tool_names`",
+        );
+    } else if tools.available.is_empty() && tools.problems.iter().any(lacks_card) {
+        return Ok(ExitCode::FAILURE);
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A line for each tool: its name, and the first line of its description.
+fn table(tools: &[Tool]) -> String {
+    const WIDEST_COLUMN: usize = 60;
+    let longest = tools.iter().map(|tool| tool.name.chars().count()).max();
+    let width = longest.unwrap_or_default().min(WIDEST_COLUMN);
+    let line = |tool: &Tool| {
+        let name = escaped(&tool.name).to_string();
+        let summary = escaped(tool.description.trim().lines().next().unwrap_or_default());
+        format!("{BOLD}{name:width$}{BOLD:#}  {summary}\n")
+    };
+    tools.iter().map(line).collect()
 }

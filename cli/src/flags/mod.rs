@@ -2,4 +2,5 @@
 
 pub(crate) mod issuers;
 pub(crate) mod source;
+pub(crate) mod targets;
 pub(crate) mod trust;

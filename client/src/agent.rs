@@ -1,0 +1,198 @@
+//! A target and what its card says: the skills, the dialect, and where calls go.
+
+use std::time::Duration;
+
+use http::header::{ACCEPT, AUTHORIZATION};
+use http::{HeaderMap, HeaderValue, StatusCode};
+use procura_a2a::{CARD_PATHS, Card, Interface};
+use url::Url;
+
+use crate::fingerprint::Fingerprint;
+use crate::loads::Loads;
+use crate::target::Location;
+use crate::transport::{Transport, shown, under};
+use crate::{CallError, Caller, ConfigError, Failure, Target};
+
+const CARD_LIFE: Duration = Duration::from_secs(60);
+const CARD_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_PERSONAL_CARDS: u64 = 1_000;
+
+pub(crate) struct Agent {
+    pub(crate) target: Target,
+    transport: Transport,
+    /// One card, or one for each caller whose own token fetches it.
+    cards: Loads<Option<Fingerprint>, Card>,
+}
+
+impl Agent {
+    pub(crate) fn new(target: Target, transport: Transport) -> Result<Self, ConfigError> {
+        match &target.location {
+            Location::Direct { url, .. } => check_base_url(url)
+                .map_err(|cause| ConfigError(format!("the URL of {:?} {cause}", target.name)))?,
+            #[cfg(feature = "datarobot")]
+            Location::Registry(_) => {}
+        }
+        let cards = Loads::new(MAX_PERSONAL_CARDS, CARD_LIFE);
+        Ok(Self {
+            target,
+            transport,
+            cards,
+        })
+    }
+
+    pub(crate) fn failed(&self, cause: Failure) -> CallError {
+        CallError::Failed {
+            agent: self.target.name.clone(),
+            cause,
+        }
+    }
+
+    pub(crate) async fn card(&self, caller: &Caller) -> Result<Card, Failure> {
+        let own_token = caller
+            .access_token()
+            .filter(|_| self.target.credential.is_callers());
+        match &self.target.location {
+            Location::Direct { url, card_path } => {
+                let key = own_token.map(|token| Fingerprint::of(&[token]));
+                let fetch = || async {
+                    let card = self.find_card(caller, url, card_path.as_deref()).await?;
+                    Ok((card, CARD_LIFE))
+                };
+                self.cards.get(key, fetch).await
+            }
+            #[cfg(feature = "datarobot")]
+            Location::Registry(entry) => Ok(entry.card(own_token).await?),
+        }
+    }
+
+    /// The interface to call. Only the registry may say that it is on another origin.
+    pub(crate) fn interface(&self, card: &Card) -> Result<Interface, Failure> {
+        let preferred = card.preferred_interface().cloned();
+        match (&self.target.location, preferred) {
+            (Location::Direct { url, .. }, Some(interface)) => Ok(Interface {
+                url: confine(&interface.url, url),
+                ..interface
+            }),
+            (Location::Direct { url, .. }, None) if card.interfaces().is_empty() => {
+                Ok(Interface::hybrid(url))
+            }
+            #[cfg(feature = "datarobot")]
+            (Location::Registry(_), Some(interface)) => Ok(interface),
+            (_, None) => Err(Failure::NoInterface),
+        }
+    }
+
+    async fn find_card(
+        &self,
+        caller: &Caller,
+        base: &Url,
+        card_path: Option<&str>,
+    ) -> Result<Card, Failure> {
+        let mut headers = HeaderMap::new();
+        headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
+        // A server that speaks both versions shows its 0.3 card to those who do not ask.
+        headers.insert("a2a-version", HeaderValue::from_static("1.0"));
+        if let Some(value) = self
+            .target
+            .credential
+            .authorization(caller, None, base)
+            .await?
+        {
+            headers.insert(AUTHORIZATION, value);
+        }
+
+        let [current, older] = CARD_PATHS;
+        let mut url = under(base, card_path.unwrap_or(current));
+        let mut outcome = self.fetch_card(&url, &headers).await;
+        let answered = matches!(
+            outcome,
+            Err(Failure::Status { .. } | Failure::Unauthorized(_) | Failure::Malformed(_))
+        );
+        if answered && card_path.is_none() {
+            let older_url = under(base, older);
+            let second = self.fetch_card(&older_url, &headers).await;
+            // Of two failures, report the one that says more than "not here".
+            if second.is_ok() || (is_not_found(&outcome) && !is_not_found(&second)) {
+                (url, outcome) = (older_url, second);
+            }
+        }
+        outcome.map_err(|cause| Failure::Card {
+            url: shown(&url),
+            cause: Box::new(cause),
+        })
+    }
+
+    async fn fetch_card(&self, url: &Url, headers: &HeaderMap) -> Result<Card, Failure> {
+        let limit = self.target.timeout.min(CARD_TIMEOUT);
+        let body = tokio::time::timeout(limit, self.transport.get(url.clone(), headers))
+            .await
+            .map_err(|_| Failure::Timeout(limit))??;
+        Card::parse(&body).map_err(|cause| Failure::Malformed(cause.to_string()))
+    }
+}
+
+fn is_not_found(outcome: &Result<Card, Failure>) -> bool {
+    matches!(
+        outcome,
+        Err(Failure::Status {
+            status: StatusCode::NOT_FOUND,
+            ..
+        })
+    )
+}
+
+pub(crate) fn check_base_url(url: &Url) -> Result<(), &'static str> {
+    if !matches!(url.scheme(), "http" | "https") {
+        Err("must start with http:// or https://")
+    } else if !url.username().is_empty() || url.password().is_some() {
+        Err("must not hold a user name or password")
+    } else {
+        Ok(())
+    }
+}
+
+/// The configured URL, with the advertised path if that lies under the configured one.
+fn confine(advertised: &Url, configured: &Url) -> Url {
+    let folder = configured.path().trim_end_matches('/');
+    let lies_under = advertised.path().strip_prefix(folder).is_some_and(|rest| {
+        // A gateway may read `..%2F` or `..;` as a step out of the folder.
+        let rest = rest.to_ascii_lowercase();
+        let climbs = ["..", "%2e", "%2f", "%5c"]
+            .iter()
+            .any(|form| rest.contains(form));
+        (rest.is_empty() || rest.starts_with('/')) && !climbs
+    });
+    let mut url = configured.clone();
+    if lies_under {
+        url.set_path(advertised.path());
+        url.set_query(configured.query().or(advertised.query()));
+    }
+    url
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_card_moves_calls_only_under_the_configured_path() {
+        let configured = "https://gw.test/team/a2a/".parse().unwrap();
+        for (advertised, path) in [
+            ("https://gw.test/team/a2a/rpc", "/team/a2a/rpc"),
+            ("http://0.0.0.0:8080/team/a2a", "/team/a2a"),
+            ("https://other.test/team/a2a/v1/?x=1", "/team/a2a/v1/?x=1"),
+            ("http://0.0.0.0:8080/", "/team/a2a/"),
+            ("https://gw.test/team/a2a-other", "/team/a2a/"),
+            ("https://gw.test/team/a2a/../admin", "/team/a2a/"),
+            ("https://gw.test/team/a2a/..%2Fadmin", "/team/a2a/"),
+            ("https://gw.test/team/a2a/..;/admin", "/team/a2a/"),
+        ] {
+            let url = confine(&advertised.parse().unwrap(), &configured);
+            assert_eq!(
+                url.as_str(),
+                format!("https://gw.test{path}"),
+                "{advertised}"
+            );
+        }
+    }
+}

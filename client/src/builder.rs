@@ -1,0 +1,134 @@
+//! Putting a client together.
+
+use std::sync::Arc;
+
+use tokio::task::JoinSet;
+
+use crate::agent::Agent;
+use crate::client::Shared;
+use crate::conversations::Conversations;
+#[cfg(feature = "datarobot")]
+use crate::datarobot::{Registry, Workflow};
+use crate::outbound::Outbound;
+use crate::toolbox::Toolbox;
+use crate::transport::Transport;
+use crate::{Client, ConfigError, MintClient, Target};
+
+/// The settings of a [`Client`].
+#[derive(Default)]
+#[must_use]
+pub struct ClientBuilder {
+    targets: Vec<Target>,
+    mint: Option<MintClient>,
+    extra_ca_pem: Option<Vec<u8>>,
+    no_proxy: bool,
+    #[cfg(feature = "policy")]
+    policies: Option<(procura_verify::AgentName, procura_policy::Policies)>,
+    #[cfg(feature = "datarobot")]
+    workflow: Option<Workflow>,
+}
+
+/// A client but for its background work.
+struct Parts {
+    shared: Shared,
+    #[cfg(feature = "datarobot")]
+    registry: Option<Arc<Registry>>,
+}
+
+impl ClientBuilder {
+    /// Adds agents to call.
+    pub fn targets(mut self, targets: impl IntoIterator<Item = Target>) -> Self {
+        self.targets.extend(targets);
+        self
+    }
+
+    /// Calls the agents of a `workflow.yaml` too.
+    #[cfg(feature = "datarobot")]
+    pub fn workflow(mut self, workflow: Workflow) -> Self {
+        self.workflow = Some(workflow);
+        self
+    }
+
+    /// Gets delegation tokens from this mint. Without one, calls carry none.
+    pub fn mint(mut self, mint: MintClient) -> Self {
+        self.mint = Some(mint);
+        self
+    }
+
+    /// Lets the ToolPolicies of the registry `a2a` decide each call. `agent` is the calling agent.
+    #[cfg(feature = "policy")]
+    pub fn policies(
+        mut self,
+        agent: procura_verify::AgentName,
+        policies: procura_policy::Policies,
+    ) -> Self {
+        self.policies = Some((agent, policies));
+        self
+    }
+
+    /// Trusts the CAs in this PEM text, besides the system's.
+    pub fn extra_ca(mut self, pem: impl Into<Vec<u8>>) -> Self {
+        self.extra_ca_pem = Some(pem.into());
+        self
+    }
+
+    /// Reaches agents and the registry directly, whatever `HTTPS_PROXY` and `HTTP_PROXY` say.
+    pub fn no_proxy(mut self) -> Self {
+        self.no_proxy = true;
+        self
+    }
+
+    /// A client that looks each card up when it is first needed.
+    pub fn build(self) -> Result<Client, ConfigError> {
+        Ok(Client(Arc::new(self.assemble()?.shared)))
+    }
+
+    /// A client for a server: the registry's cards are fetched now, and kept fresh in the
+    /// background until the client is dropped. If fetching fails, that is logged and no error.
+    #[cfg(feature = "datarobot")]
+    pub async fn start(self) -> Result<Client, ConfigError> {
+        let Parts {
+            mut shared,
+            registry,
+        } = self.assemble()?;
+        if let Some(registry) = registry {
+            if let Err(cause) = registry.prefetch().await {
+                tracing::warn!("agent card prefetch failed: {cause}");
+            }
+            shared
+                ._tasks
+                .spawn(async move { registry.keep_fresh().await });
+        }
+        Ok(Client(Arc::new(shared)))
+    }
+
+    fn assemble(self) -> Result<Parts, ConfigError> {
+        let transport = Transport::new(self.extra_ca_pem.as_deref(), !self.no_proxy)?;
+        let targets = self.targets.into_iter();
+        #[cfg(feature = "datarobot")]
+        let (groups, registry) = match &self.workflow {
+            Some(workflow) => workflow.connect(&transport, self.extra_ca_pem.as_deref())?,
+            None => (Vec::new(), None),
+        };
+        #[cfg(feature = "datarobot")]
+        let targets = targets.chain(groups);
+
+        let agents = targets.map(|target| Agent::new(target, transport.clone()));
+        let shared = Shared {
+            toolbox: Toolbox::new(agents.collect::<Result<_, _>>()?),
+            outbound: Outbound {
+                transport,
+                mint: self.mint,
+                #[cfg(feature = "policy")]
+                policies: self.policies,
+            },
+            conversations: Conversations::new(),
+            _tasks: JoinSet::new(),
+        };
+        Ok(Parts {
+            shared,
+            #[cfg(feature = "datarobot")]
+            registry,
+        })
+    }
+}

@@ -1,0 +1,178 @@
+//! The client and its conversations.
+
+use std::fmt;
+use std::sync::Arc;
+
+use http::HeaderMap;
+use serde_json::json;
+use tokio::time::Instant;
+
+use crate::call::Call;
+use crate::conversations::Conversations;
+use crate::fingerprint::Fingerprint;
+use crate::outbound::{Intent, Outbound};
+use crate::toolbox::Toolbox;
+use crate::{CallError, Caller, ClientBuilder, Failure, Reply, Tools};
+
+/// Calls other agents. It is cheap to clone, and clones share connections, caches and conversations.
+#[derive(Clone)]
+pub struct Client(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub(crate) toolbox: Toolbox,
+    pub(crate) outbound: Outbound,
+    pub(crate) conversations: Conversations,
+    /// Background work, which ends with the last clone.
+    pub(crate) _tasks: tokio::task::JoinSet<()>,
+}
+
+impl Client {
+    /// A client with no targets yet.
+    pub fn builder() -> ClientBuilder {
+        ClientBuilder::default()
+    }
+
+    /// The tools that the targets' cards offer. An agent that is down costs only its own tools.
+    pub async fn tools(&self, caller: impl Into<Caller>) -> Tools {
+        self.0.toolbox.tools(&caller.into()).await
+    }
+
+    /// Calls a tool in a remote conversation of its own, and waits for the reply.
+    pub async fn call(
+        &self,
+        caller: impl Into<Caller>,
+        tool: &str,
+        query: &str,
+    ) -> Result<Reply, CallError> {
+        self.run(&caller.into(), None, tool, query, &mut |_| {})
+            .await
+    }
+
+    /// One of the calling agent's conversations, such as the inbound `contextId`.
+    ///
+    /// The client remembers it, so the same caller and `id` continue it in a later request. Two
+    /// callers never share one, whatever their ids.
+    pub fn conversation(&self, caller: impl Into<Caller>, id: &str) -> Conversation {
+        let caller = caller.into();
+        Conversation {
+            client: self.clone(),
+            key: caller.conversation_key(id),
+            caller,
+        }
+    }
+
+    async fn run(
+        &self,
+        caller: &Caller,
+        conversation: Option<Fingerprint>,
+        tool: &str,
+        query: &str,
+        sink: &mut (dyn FnMut(&str) + Send),
+    ) -> Result<Reply, CallError> {
+        let Shared {
+            toolbox,
+            outbound,
+            conversations,
+            ..
+        } = &*self.0;
+        let started = Instant::now();
+        let route = toolbox.route(caller, tool).await?;
+        let agent = &toolbox.agents[route.agent];
+        let (target, card) = (&agent.target, &route.card);
+
+        let call = async {
+            let (turn, ids) = match conversation {
+                Some(key) => Some(conversations.turn((key, route.agent)).await).unzip(),
+                None => (None, None),
+            };
+            let intent = Intent {
+                caller,
+                target,
+                card,
+                tool,
+                headers: &HeaderMap::new(),
+                arguments: &|| json!({"query": query}),
+            };
+            let call = Call {
+                interface: agent.interface(card)?,
+                permit: outbound.permit(&intent).await?,
+                streaming: target.streaming && card.streaming(),
+                skill: route.skill.as_deref(),
+                query,
+            };
+            let (reply, ids) = call.run(ids.unwrap_or_default(), sink).await?;
+            if let Some(turn) = turn {
+                turn.finish(ids);
+            }
+            Ok(reply)
+        };
+        tokio::time::timeout(target.timeout.saturating_sub(started.elapsed()), call)
+            .await
+            .unwrap_or(Err(Failure::Timeout(target.timeout)))
+            .map_err(|cause| agent.failed(cause))
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let targets = self.0.toolbox.agents.iter().map(|agent| &agent.target.name);
+        f.debug_tuple("Client")
+            .field(&targets.collect::<Vec<_>>())
+            .finish()
+    }
+}
+
+/// Calls that each target sees as one session with its history.
+///
+/// Calls to one target run one at a time, and calls to different targets in parallel. A target's
+/// session is forgotten when a call to it fails, after 50 idle minutes, and on [`end`](Self::end).
+#[derive(Clone)]
+pub struct Conversation {
+    client: Client,
+    caller: Caller,
+    key: Fingerprint,
+}
+
+impl Conversation {
+    /// [`Client::tools`] for this conversation's caller.
+    pub async fn tools(&self) -> Tools {
+        self.client.tools(&self.caller).await
+    }
+
+    /// Calls a tool and waits for the reply.
+    pub async fn call(&self, tool: &str, query: &str) -> Result<Reply, CallError> {
+        self.stream(tool, query, |_| {}).await
+    }
+
+    /// Like [`call`](Self::call), and hands the reply's text to `on_text` piece by piece as it arrives.
+    pub async fn stream(
+        &self,
+        tool: &str,
+        query: &str,
+        mut on_text: impl FnMut(&str) + Send,
+    ) -> Result<Reply, CallError> {
+        self.client
+            .run(&self.caller, Some(self.key), tool, query, &mut on_text)
+            .await
+    }
+
+    /// Forgets the session with every target. Dropping the value does not.
+    pub fn end(self) {
+        let Shared {
+            toolbox,
+            conversations,
+            ..
+        } = &*self.client.0;
+        for agent in 0..toolbox.agents.len() {
+            conversations.end((self.key, agent));
+        }
+    }
+}
+
+impl fmt::Debug for Conversation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Conversation")
+            .field("caller", &self.caller)
+            .finish_non_exhaustive()
+    }
+}

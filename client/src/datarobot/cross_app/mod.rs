@@ -1,0 +1,219 @@
+//! Okta's cross-application access: the caller's token buys an identity assertion (ID-JAG), which
+//! buys an access token for the target.
+
+mod flow;
+mod principal;
+
+use std::fmt;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use http::{HeaderValue, Method};
+use procura_a2a::Card;
+use procura_verify::{HttpClient, Timestamp};
+use serde::Deserialize;
+use url::{Origin, Url};
+
+use self::flow::{Flow, JWT_BEARER_GRANT};
+pub(super) use self::principal::Principal;
+use crate::credential::bearer;
+use crate::error::with_causes;
+use crate::loads::Loads;
+use crate::transport::{quote, read_body, shown};
+use crate::{ConfigError, Failure};
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+const LONGEST_REUSE: Duration = Duration::from_secs(3600);
+/// A token is not reused this close to its end, so that it cannot lapse on its way.
+const REUSE_MARGIN: Duration = Duration::from_secs(60);
+const CLOCK_LEEWAY_SECONDS: f64 = 30.0;
+const MAX_CACHED_TOKENS: u64 = 10_000;
+
+pub(crate) struct CrossAppAccess {
+    /// Cards can be listed without it, so its absence fails only the calls.
+    principal: Result<Principal, ConfigError>,
+    trusted_origins: Vec<Origin>,
+    http: HttpClient,
+    tokens: Loads<crate::fingerprint::Fingerprint, HeaderValue>,
+}
+
+#[derive(Deserialize)]
+struct Issued {
+    access_token: String,
+    expires_in: Option<f64>,
+}
+
+/// What a JWT says of itself. Unverified, so it only ever narrows what is done with the token.
+#[derive(Default, Deserialize)]
+struct Hints {
+    iss: Option<String>,
+    exp: Option<f64>,
+}
+
+impl Hints {
+    fn of(token: &str) -> Self {
+        let read = || {
+            let payload = URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?;
+            serde_json::from_slice(&payload).ok()
+        };
+        read().unwrap_or_default()
+    }
+
+    fn seconds_left(&self) -> Option<f64> {
+        Some(self.exp? - Timestamp::now().unix() as f64)
+    }
+}
+
+impl CrossAppAccess {
+    pub(super) fn new(
+        principal: Result<Principal, ConfigError>,
+        trusted_origins: Vec<Origin>,
+        http: HttpClient,
+    ) -> Self {
+        let tokens = Loads::new(MAX_CACHED_TOKENS, LONGEST_REUSE);
+        Self {
+            principal,
+            trusted_origins,
+            http,
+            tokens,
+        }
+    }
+
+    /// The `Authorization` for a call to the agent of `card`.
+    pub(super) async fn authorization(
+        &self,
+        caller_token: &str,
+        card: &Card,
+    ) -> Result<HeaderValue, Failure> {
+        let flow = Flow::of(card).map_err(Failure::Credential)?;
+        self.permit(caller_token, &flow)
+            .map_err(Failure::Credential)?;
+        let exchange = || async {
+            let issued = self
+                .exchange(caller_token, &flow)
+                .await
+                .map_err(Failure::Credential)?;
+            Ok((bearer(&issued.access_token)?, reuse_period(&issued)))
+        };
+        self.tokens
+            .get(flow.cache_key(caller_token), exchange)
+            .await
+    }
+
+    /// Runs before the cache is asked, so that an expired token cannot buy a cached one.
+    fn permit(&self, caller_token: &str, flow: &Flow<'_>) -> Result<(), String> {
+        let hints = Hints::of(caller_token);
+        if let Some(left) = hints
+            .seconds_left()
+            .filter(|left| *left < -CLOCK_LEEWAY_SECONDS)
+        {
+            return Err(format!(
+                "the caller's access token expired {:.0}s ago",
+                -left
+            ));
+        }
+        let issuer = hints
+            .iss
+            .and_then(|iss| Some(Url::parse(&iss).ok()?.origin()));
+        for origin in [flow.exchange_url.origin(), flow.token_url.origin()] {
+            if issuer.as_ref() != Some(&origin) && !self.trusted_origins.contains(&origin) {
+                return Err(format!(
+                    "the card asks for a token exchange at {}, which is neither the issuer of the \
+                     caller's token nor a --trusted-origin",
+                    origin.ascii_serialization()
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    async fn exchange(&self, caller_token: &str, flow: &Flow<'_>) -> Result<Issued, String> {
+        let mut form = vec![
+            (
+                "grant_type",
+                "urn:ietf:params:oauth:grant-type:token-exchange",
+            ),
+            (
+                "subject_token_type",
+                "urn:ietf:params:oauth:token-type:access_token",
+            ),
+            (
+                "requested_token_type",
+                "urn:ietf:params:oauth:token-type:id-jag",
+            ),
+            ("audience", flow.audience),
+            ("scope", &flow.scope),
+        ];
+        form.extend(flow.resource.map(|resource| ("resource", resource)));
+        let subject = ("subject_token", caller_token);
+        let identity = self.post(&flow.exchange_url, &form, subject).await?;
+
+        let assertion = ("assertion", identity.access_token.as_str());
+        self.post(
+            &flow.token_url,
+            &[("grant_type", JWT_BEARER_GRANT)],
+            assertion,
+        )
+        .await
+    }
+
+    /// One token request, of `form`, the `token` to trade, and the proof of who asks.
+    async fn post(
+        &self,
+        url: &Url,
+        form: &[(&str, &str)],
+        token: (&str, &str),
+    ) -> Result<Issued, String> {
+        let principal = self.principal.as_ref().map_err(ToString::to_string)?;
+        let proof = principal.assertion(url)?;
+        let rest = [
+            token,
+            (
+                "client_assertion_type",
+                "urn:ietf:params:oauth:client-assertion-type:jwt-bearer",
+            ),
+            ("client_assertion", &proof),
+        ];
+        let failed = |cause: String| format!("token exchange failed at {}: {cause}", shown(url));
+        let request = self
+            .http
+            .request(Method::POST, url)
+            .map_err(|e| failed(with_causes(&e)))?;
+        let request = request
+            .header(http::header::ACCEPT, "application/json")
+            .form(&[form, &rest].concat())
+            .timeout(REQUEST_TIMEOUT);
+        let answer = async {
+            let mut response = request.send().await?;
+            Ok::<_, Failure>((response.status(), read_body(&mut response).await?))
+        };
+        let (status, body) = answer.await.map_err(|cause| failed(cause.to_string()))?;
+        if !status.is_success() {
+            let body = quote(&body, [token.1, &proof]);
+            return Err(failed(Failure::Status { status, body }.to_string()));
+        }
+        serde_json::from_slice(&body)
+            .map_err(|_| failed("the reply is not a token response".into()))
+    }
+}
+
+/// A token that does not say when it ends is not reused.
+fn reuse_period(issued: &Issued) -> Duration {
+    let claimed = Hints::of(&issued.access_token).seconds_left();
+    let seconds = issued
+        .expires_in
+        .into_iter()
+        .chain(claimed)
+        .reduce(f64::min);
+    let life = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    life.unwrap_or_default()
+        .min(LONGEST_REUSE)
+        .saturating_sub(REUSE_MARGIN)
+}
+
+impl fmt::Debug for CrossAppAccess {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CrossAppAccess").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,14 @@
+//! DataRobot's way to describe and find agents: `workflow.yaml`, its auth providers, and the
+//! central registry of agent cards.
+
+mod cross_app;
+mod provider;
+mod registry;
+mod variables;
+mod workflow;
+
+pub(crate) use provider::Provider;
+pub use registry::{CardId, CardStore, IdKind, RegistryError, StoreError, StoredCard};
+pub(crate) use registry::{Registry, RegistryEntry};
+pub use variables::Variables;
+pub use workflow::Workflow;

@@ -1,0 +1,241 @@
+//! When to ask the registry, with which credential, and what to serve when it fails.
+
+mod refresh;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, SystemTime};
+
+use futures_util::future::join_all;
+use parking_lot::RwLock;
+use procura_a2a::Card;
+use tokio::time::Instant;
+
+use super::settings::Ttl;
+use super::store::best_effort;
+use super::{CardId, CardStore, RegistryError, StoredCard};
+
+const COOLDOWN_MILLIS: std::ops::RangeInclusive<u64> = 30_000..=60_000;
+
+/// What the registry has for one id.
+pub(crate) type Answer = Result<Card, RegistryError>;
+
+/// The registry itself.
+pub(crate) trait Source {
+    /// An answer for each of `ids`, which are of one kind. With no token, asks as the owner.
+    fn fetch(
+        &self,
+        ids: &[&CardId],
+        caller_token: Option<&str>,
+    ) -> impl Future<Output = Result<Vec<Answer>, RegistryError>> + Send;
+}
+
+pub(crate) struct Cache<S> {
+    source: S,
+    ttl: Ttl,
+    /// Every id in the configuration, once.
+    registered: Vec<CardId>,
+    cards: RwLock<HashMap<CardId, Entry>>,
+    shared: Option<Arc<dyn CardStore>>,
+    /// Held while asking, so that concurrent misses find the first one's answer.
+    history: tokio::sync::Mutex<History>,
+    /// Counts the owner's finished requests, to tell which of them a lookup has waited for.
+    round: AtomicU64,
+}
+
+struct Entry {
+    card: Card,
+    stored_at: Instant,
+    /// Not zero for a card from another replica.
+    age_when_stored: Duration,
+}
+
+/// What came of asking as the owner.
+#[derive(Default)]
+struct History {
+    answers: HashMap<CardId, (u64, Answer)>,
+    cooldown: Option<(Instant, RegistryError)>,
+}
+
+impl History {
+    fn check_cooldown(&self) -> Result<(), RegistryError> {
+        match &self.cooldown {
+            Some((until, cause)) if *until > Instant::now() => Err(RegistryError::Cooldown {
+                remaining: *until - Instant::now(),
+                cause: Box::new(cause.clone()),
+            }),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl<S: Source> Cache<S> {
+    pub(in crate::datarobot) fn new(
+        source: S,
+        ttl: Ttl,
+        ids: impl IntoIterator<Item = CardId>,
+        shared: Option<Arc<dyn CardStore>>,
+    ) -> Self {
+        let mut seen = HashSet::new();
+        Self {
+            source,
+            ttl,
+            registered: ids
+                .into_iter()
+                .filter(|id| seen.insert(id.clone()))
+                .collect(),
+            cards: RwLock::default(),
+            shared: shared.filter(|_| !ttl.hard.is_zero()),
+            history: tokio::sync::Mutex::default(),
+            round: AtomicU64::new(0),
+        }
+    }
+
+    /// The card of `id`: cached, else asked for as the caller, else as the owner, else stale.
+    pub(super) async fn get(&self, id: &CardId, caller_token: Option<&str>) -> Answer {
+        if let Some(card) = self.cached(id, self.ttl.soft) {
+            return Ok(card);
+        }
+        match Box::pin(self.look_up(id, caller_token)).await {
+            Err(error @ RegistryError::NotFound(_)) => Err(error),
+            Err(error) => {
+                let card = self
+                    .cached(id, self.ttl.hard)
+                    .ok_or_else(|| error.clone())?;
+                tracing::warn!("serving the last known card for {id}: {error}");
+                Ok(card)
+            }
+            found => found,
+        }
+    }
+
+    async fn look_up(&self, id: &CardId, caller_token: Option<&str>) -> Answer {
+        let arrived_in = self.round.load(Ordering::Relaxed);
+        let mut history = self.history.lock().await;
+        let awaited = history
+            .answers
+            .get(id)
+            .filter(|(round, _)| *round > arrived_in);
+        let mut answer = awaited.map(|(_, answer)| answer.clone());
+        if answer.is_none() {
+            self.adopt_shared(id).await;
+        }
+        if let Some(card) = self.cached(id, self.ttl.soft) {
+            return Ok(card);
+        }
+
+        if caller_token.is_some() && history.check_cooldown().is_ok() {
+            let answers = self.source.fetch(&[id], caller_token).await;
+            match answers.and_then(only) {
+                Ok(card) => {
+                    self.keep(id, &card).await;
+                    return Ok(card);
+                }
+                Err(cause) => tracing::info!("asking for {id} as the owner, since: {cause}"),
+            }
+        }
+
+        let answer = match answer.take() {
+            Some(answer) => answer,
+            None => {
+                // The first request of a kind also brings the cards that will be wanted next.
+                let unasked = self.registered.iter().filter(|other| {
+                    other.kind == id.kind
+                        && *other != id
+                        && !history.answers.contains_key(other)
+                        && self.cached(other, self.ttl.soft).is_none()
+                });
+                let batch: Vec<_> = std::iter::once(id).chain(unasked).collect();
+                self.fetch_as_owner(&mut history, &batch)
+                    .await
+                    .and_then(only)
+            }
+        };
+        if let Err(RegistryError::NotFound(_)) = answer {
+            // Or the next outage would bring a withdrawn agent back.
+            self.evict(id).await;
+        }
+        answer
+    }
+
+    async fn fetch_as_owner(
+        &self,
+        history: &mut History,
+        ids: &[&CardId],
+    ) -> Result<Vec<Answer>, RegistryError> {
+        history.check_cooldown()?;
+        let outcome = self.source.fetch(ids, None).await;
+        let answers = outcome.clone().unwrap_or_else(|error| {
+            let length = Duration::from_millis(fastrand::u64(COOLDOWN_MILLIS));
+            history.cooldown = Some((Instant::now() + length, error.clone()));
+            vec![Err(error); ids.len()]
+        });
+        let found = ids.iter().zip(&answers);
+        let kept = found.filter_map(|(id, answer)| Some(self.keep(id, answer.as_ref().ok()?)));
+        join_all(kept.collect::<Vec<_>>()).await;
+
+        let round = self.round.fetch_add(1, Ordering::Relaxed) + 1;
+        for (id, answer) in ids.iter().zip(answers) {
+            history.answers.insert((*id).clone(), (round, answer));
+        }
+        outcome
+    }
+
+    fn cached(&self, id: &CardId, younger_than: Duration) -> Option<Card> {
+        let cards = self.cards.read();
+        let entry = cards.get(id)?;
+        let age = entry
+            .age_when_stored
+            .saturating_add(entry.stored_at.elapsed());
+        (age < younger_than).then(|| entry.card.clone())
+    }
+
+    fn insert(&self, id: &CardId, card: Card, age_when_stored: Duration) {
+        let entry = Entry {
+            card,
+            stored_at: Instant::now(),
+            age_when_stored,
+        };
+        self.cards.write().insert(id.clone(), entry);
+    }
+
+    async fn keep(&self, id: &CardId, card: &Card) {
+        self.insert(id, card.clone(), Duration::ZERO);
+        if let Some(shared) = &self.shared {
+            let stored = StoredCard {
+                card: card.clone(),
+                fetched_at: SystemTime::now(),
+            };
+            best_effort(shared.put(id, stored, self.ttl.hard)).await;
+        }
+    }
+
+    /// Unless our card is fresh, takes another replica's if that is younger.
+    async fn adopt_shared(&self, id: &CardId) {
+        if let Some(shared) = &self.shared
+            && self.cached(id, self.ttl.soft).is_none()
+            && let Some(Some(stored)) = best_effort(shared.get(id)).await
+        {
+            let age = stored.fetched_at.elapsed().unwrap_or_default();
+            if self.cached(id, age).is_none() {
+                self.insert(id, stored.card, age);
+            }
+        }
+    }
+
+    async fn evict(&self, id: &CardId) {
+        let had_card = self.cards.write().remove(id).is_some();
+        if had_card && let Some(shared) = &self.shared {
+            best_effort(shared.remove(id)).await;
+        }
+    }
+}
+
+/// The answer for the id that a request was made for, which is its first.
+fn only(answers: Vec<Answer>) -> Answer {
+    let missing = || Err(RegistryError::Request("no answer".into()));
+    answers.into_iter().next().unwrap_or_else(missing)
+}

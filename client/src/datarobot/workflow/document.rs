@@ -1,0 +1,52 @@
+//! A `workflow.yaml` with what it inherits.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::Path;
+
+use serde_json::{Map, Value};
+
+use crate::ConfigError;
+
+/// Reads a file, merged over the file that its `base` names, and so on. Every scalar is a string.
+pub(super) fn load(path: &Path) -> Result<Value, ConfigError> {
+    let mut merged = Value::Object(Map::new());
+    let mut seen = HashSet::new();
+    let mut next = Some(path.to_owned());
+    while let Some(path) = next {
+        let failed = |cause: &str| ConfigError(format!("{}: {cause}", path.display()));
+        let documents =
+            procura_manifests::read_yaml(&path).map_err(|cause| ConfigError(cause.to_string()))?;
+        let Ok([document @ Value::Object(_)]) = <[Value; 1]>::try_from(documents) else {
+            return Err(failed(
+                "a workflow is one YAML document, and that is a mapping",
+            ));
+        };
+        // A pipe has no such path.
+        let real_path = fs::canonicalize(&path).unwrap_or_else(|_| path.clone());
+        next = match &document["base"] {
+            Value::Null => None,
+            Value::String(base) => Some(real_path.with_file_name(base)),
+            _ => return Err(failed("`base` must be a path")),
+        };
+        if !seen.insert(real_path) {
+            return Err(failed("it inherits from itself through `base`"));
+        }
+        merged = merge(merged, document);
+    }
+    Ok(merged)
+}
+
+/// Mappings merge; anything else replaces what the base has.
+fn merge(own: Value, base: Value) -> Value {
+    match (own, base) {
+        (Value::Object(own), Value::Object(mut merged)) => {
+            for (key, value) in own {
+                let slot = merged.entry(key).or_insert(Value::Null);
+                *slot = merge(value, slot.take());
+            }
+            merged.into()
+        }
+        (own, _) => own,
+    }
+}

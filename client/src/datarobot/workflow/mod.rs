@@ -1,0 +1,160 @@
+//! `workflow.yaml`.
+
+mod document;
+mod field;
+mod group;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use procura_verify::HttpClient;
+use secrecy::ExposeSecret;
+use url::{Origin, Url};
+
+use self::field::Field;
+use self::group::{Auth, Discovery, Group};
+use super::cross_app::CrossAppAccess;
+use super::registry::{Api, Settings};
+use super::{CardStore, Provider, Registry, RegistryEntry, Variables};
+use crate::credential::Credential;
+use crate::target::{Exposure, Location};
+use crate::transport::Transport;
+use crate::{ConfigError, Target};
+
+/// The agents that a `workflow.yaml` calls: its `authenticated_a2a_client` function groups.
+#[derive(Clone)]
+pub struct Workflow {
+    groups: Vec<Group>,
+    /// Present if any group is looked up in the registry.
+    registry: Option<Settings>,
+    trusted_origins: Vec<Origin>,
+    card_store: Option<Arc<dyn CardStore>>,
+}
+
+impl Workflow {
+    /// Reads the file and those that it inherits from. Nothing is fetched yet.
+    pub fn load(path: impl AsRef<Path>, variables: &Variables) -> Result<Self, ConfigError> {
+        let path = path.as_ref();
+        let groups = read_groups(&Field::root(&document::load(path)?, variables))
+            .map_err(|cause| ConfigError(format!("{}: {cause}", path.display())))?;
+        let uses_registry = groups
+            .iter()
+            .any(|g| matches!(g.discovery, Discovery::Registry(_)));
+        Ok(Self {
+            groups,
+            registry: uses_registry
+                .then(|| Settings::read(variables))
+                .transpose()?,
+            trusted_origins: Vec::new(),
+            card_store: None,
+        })
+    }
+
+    /// Lets a card send `DATAROBOT_API_TOKEN`, or a caller's token for exchange, to this origin.
+    #[must_use]
+    pub fn trust_origin(mut self, url: &Url) -> Self {
+        self.trusted_origins.push(url.origin());
+        self
+    }
+
+    /// Shares the registry's cards with other replicas.
+    #[must_use]
+    pub fn card_store(mut self, store: Arc<dyn CardStore>) -> Self {
+        self.card_store = Some(store);
+        self
+    }
+
+    pub(crate) fn connect(
+        &self,
+        transport: &Transport,
+        extra_ca_pem: Option<&[u8]>,
+    ) -> Result<(Vec<Target>, Option<Arc<Registry>>), ConfigError> {
+        let registry = self.registry.as_ref().map(|settings| {
+            let ids = self
+                .groups
+                .iter()
+                .filter_map(|group| match &group.discovery {
+                    Discovery::Registry(id) => Some(id.clone()),
+                    Discovery::Direct { .. } => None,
+                });
+            let api = Api::new(settings.clone(), transport.clone());
+            Arc::new(Registry::new(
+                api,
+                settings.ttl,
+                ids,
+                self.card_store.clone(),
+            ))
+        });
+        let exchanges =
+            HttpClient::new(extra_ca_pem).map_err(|cause| ConfigError(cause.to_string()))?;
+        let targets = self.groups.iter().filter_map(|group| {
+            let location = match group.discovery.clone() {
+                Discovery::Direct { url, card_path } => Location::Direct { url, card_path },
+                Discovery::Registry(id) => Location::Registry(RegistryEntry {
+                    registry: registry.clone()?,
+                    id,
+                }),
+            };
+            let mut target = Target::at(group.name.clone(), location).streaming(group.streaming);
+            target.credential = self.credential(group, &exchanges);
+            target.exposure = Exposure::Group {
+                describe_skills: group.describe_skills,
+            };
+            target.timeout = group.timeout.unwrap_or(target.timeout);
+            Some(target)
+        });
+        Ok((targets.collect(), registry))
+    }
+
+    fn credential(&self, group: &Group, exchanges: &HttpClient) -> Credential {
+        let mut origins = self.trusted_origins.clone();
+        let provider = match group.auth.clone() {
+            None => return Credential::None,
+            Some(Err(cause)) => return Credential::Missing(cause.0),
+            Some(Ok(Auth::CrossApp(principal))) => {
+                Provider::CrossApp(CrossAppAccess::new(principal, origins, exchanges.clone()))
+            }
+            Some(Ok(Auth::ApiKey(key))) => match (&group.discovery, &self.registry) {
+                (Discovery::Registry(_), Some(account))
+                    if key.expose_secret() == account.token.expose_secret() =>
+                {
+                    origins.push(account.endpoint.origin());
+                    Provider::ConfinedApiKey(key, origins)
+                }
+                _ => Provider::ApiKey(key),
+            },
+        };
+        Credential::Provider(Arc::new(provider))
+    }
+}
+
+fn read_groups(root: &Field) -> Result<Vec<Group>, ConfigError> {
+    let listed = root.get("workflow").get("tool_names").items()?;
+    let listed = listed.map(|names| names.iter().map(Field::text).collect::<Result<Vec<_>, _>>());
+    let listed = listed.transpose()?;
+    let is_listed = |group: &str| {
+        // `<group>__call` is the toolkit's name for the group's one function that sends messages.
+        let names_group =
+            |name: &String| name == group || name.strip_suffix("__call") == Some(group);
+        listed
+            .as_ref()
+            .is_none_or(|names| names.iter().flatten().any(names_group))
+    };
+
+    let providers = root.get("authentication");
+    let mut groups = Vec::new();
+    for (name, group) in root.get("function_groups").entries()? {
+        if is_listed(name) && group.kind()? == "authenticated_a2a_client" {
+            groups.push(Group::read(name, &group, &providers)?);
+        }
+    }
+    Ok(groups)
+}
+
+impl std::fmt::Debug for Workflow {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Workflow")
+            .field("groups", &self.groups)
+            .finish_non_exhaustive()
+    }
+}

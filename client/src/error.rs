@@ -1,0 +1,158 @@
+//! Why a call failed.
+
+use std::time::Duration;
+
+use http::StatusCode;
+use procura_a2a::{AgentError, InvalidReply, TaskState};
+
+use crate::{MintError, ToolProblem};
+
+/// A call that gave no reply.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum CallError {
+    /// No agent offers the tool.
+    #[error("no tool is named {name:?}{}", because(problems))]
+    UnknownTool {
+        /// The name that was asked for.
+        name: String,
+        /// What kept tools off the list.
+        problems: Vec<ToolProblem>,
+    },
+    /// The call to the agent that offers the tool failed.
+    #[error("agent {agent:?}: {cause}")]
+    Failed {
+        /// The target's name in the configuration.
+        agent: String,
+        /// What went wrong.
+        cause: Failure,
+    },
+}
+
+fn because(problems: &[ToolProblem]) -> String {
+    problems
+        .iter()
+        .map(|problem| format!("; {problem}"))
+        .collect()
+}
+
+/// What went wrong between this client and one agent.
+///
+/// Text from the other side is quoted, and holds none of the request's credentials.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Failure {
+    /// The credential could not be had, so nothing was sent.
+    #[error("a2a client auth: {0}")]
+    Credential(String),
+    /// The delegation token could not be had, so nothing was sent.
+    #[error(transparent)]
+    Mint(#[from] MintError),
+    /// A ToolPolicy does not allow the call.
+    #[error("denied by policy ({rule}): {message}")]
+    Denied {
+        /// The name of the rule.
+        rule: String,
+        /// The rule's message.
+        message: String,
+    },
+    /// The agent's card could not be fetched from the agent.
+    #[error("Failed to fetch agent card from {url}: {cause}")]
+    Card {
+        /// Where the card was looked for.
+        url: String,
+        /// What went wrong there.
+        cause: Box<Failure>,
+    },
+    /// The agent's card could not be had from the registry.
+    #[cfg(feature = "datarobot")]
+    #[error(transparent)]
+    Registry(#[from] crate::datarobot::RegistryError),
+    /// The card offers nothing that this client speaks.
+    #[error("its card offers neither JSON-RPC nor A2A 1.0 over HTTP+JSON")]
+    NoInterface,
+    /// The connection could not be made, or broke.
+    #[error("request failed: {0}")]
+    Connection(String),
+    /// The server answered with a redirect that is not safe to follow.
+    #[error("redirect to {location:?} not followed: {rule}")]
+    Redirect {
+        /// Where the redirect points.
+        location: String,
+        /// The rule that it breaks.
+        rule: &'static str,
+    },
+    /// The server answered 401, with this body.
+    #[error("authentication failed (HTTP 401): {0:?}")]
+    Unauthorized(String),
+    /// The server answered with another error status.
+    #[error("HTTP {status}: {body:?}")]
+    Status {
+        /// The status.
+        status: StatusCode,
+        /// The start of the body.
+        body: String,
+    },
+    /// The card, reply or stream cannot be read.
+    #[error("malformed reply: {0}")]
+    Malformed(String),
+    /// The card, reply or stream is past a limit, given in bytes.
+    #[error("the reply is larger than the limit of {0} bytes")]
+    TooLarge(usize),
+    /// The agent answered with an A2A error.
+    #[error("the agent answered with error {}: {:?}", .0.code, excerpt(&.0.message))]
+    Agent(AgentError),
+    /// The task failed, or was rejected or canceled.
+    #[error("the task {}: {:?}", ending(*state), excerpt(message))]
+    Task {
+        /// How it ended.
+        state: TaskState,
+        /// What the agent said.
+        message: String,
+    },
+    /// The time ran out. The agent may still be working.
+    #[error("timed out after {0:?}")]
+    Timeout(Duration),
+}
+
+fn ending(state: TaskState) -> &'static str {
+    match state {
+        TaskState::Canceled => "was canceled",
+        TaskState::Rejected => "was rejected",
+        _ => "failed",
+    }
+}
+
+/// As much of the other side's text as an error message holds.
+pub(crate) fn excerpt(text: &str) -> String {
+    format!("{:.1000}", text.trim())
+}
+
+impl From<InvalidReply> for Failure {
+    fn from(invalid: InvalidReply) -> Self {
+        match invalid {
+            InvalidReply::Agent(error) => Self::Agent(error),
+            InvalidReply::Malformed(cause) => Self::Malformed(cause),
+        }
+    }
+}
+
+impl From<reqwest::Error> for Failure {
+    fn from(error: reqwest::Error) -> Self {
+        Self::Connection(with_causes(&error.without_url()))
+    }
+}
+
+/// An error and each of its sources, on one line.
+pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    causes
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(": ")
+}
+
+/// A configuration that cannot be used. The message names the cause.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigError(pub(crate) String);

@@ -1,0 +1,74 @@
+//! The ToolPolicies of the registry `a2a`.
+
+use http::HeaderMap;
+use procura_policy::{Call, IdentityFields, OUTBOUND_REGISTRY, Policies, Principal};
+use procura_verify::{AgentName, Origin, Owner};
+
+use crate::Failure;
+use crate::caller::User;
+use crate::outbound::{Delegation, Intent};
+
+/// The headers to add, if the call is allowed.
+pub(crate) async fn decide(
+    agent: &AgentName,
+    policies: &Policies,
+    intent: &Intent<'_>,
+    delegation: Option<&Delegation<'_>>,
+) -> Result<HeaderMap, Failure> {
+    let identity: &dyn Principal = match (intent.caller.user(), delegation) {
+        (User::Inbound(identity), _) => identity,
+        (User::Asserted(user), _) => &asserted(agent, None, user),
+        // Only the mint can say whose token it is.
+        (User::Token(_), Some(delegation)) => {
+            let token = delegation.token().await?;
+            &match token
+                .user_issuer()
+                .filter(|_| *token.origin() == Origin::Oidc)
+            {
+                Some(issuer) => verified(issuer, token.user()),
+                None => asserted(agent, token.user_scope(), token.user()),
+            }
+        }
+        (User::Token(_) | User::Nobody, _) => &IdentityFields {
+            origin: Origin::Unauthenticated.to_string(),
+            ..IdentityFields::default()
+        },
+    };
+    let call = Call {
+        registry: OUTBOUND_REGISTRY,
+        tool: intent.tool,
+        identity,
+        headers: intent.headers,
+    };
+    let decision = policies.decide(&call, intent.arguments).into_result();
+    decision.map_err(|denial| Failure::Denied {
+        rule: denial.rule,
+        message: denial.message,
+    })
+}
+
+fn verified(issuer: &str, user: &str) -> IdentityFields {
+    let fields = user_fields(Origin::Oidc, user, &Owner::of_user(issuer, user));
+    IdentityFields {
+        issuer: issuer.to_owned(),
+        ..fields
+    }
+}
+
+fn asserted(agent: &AgentName, scope: Option<&str>, user: &str) -> IdentityFields {
+    user_fields(
+        Origin::A2aAsserted,
+        user,
+        &Owner::asserted_by(agent, scope.unwrap_or_default(), user),
+    )
+}
+
+fn user_fields(origin: Origin, user: &str, owner: &Owner) -> IdentityFields {
+    IdentityFields {
+        origin: origin.to_string(),
+        subject: user.to_owned(),
+        end_user: user.to_owned(),
+        owner: owner.to_string(),
+        ..IdentityFields::default()
+    }
+}

@@ -1,0 +1,159 @@
+//! An agent that may be called, whichever file described it.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use procura_manifests::{AgentError, Snapshot};
+use procura_verify::AgentName;
+use secrecy::SecretString;
+use url::Url;
+
+use crate::credential::Credential;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// An agent that may be called.
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub(crate) name: String,
+    pub(crate) location: Location,
+    pub(crate) credential: Credential,
+    /// The audience of its delegation tokens. Without one, calls carry none.
+    pub(crate) audience: Option<AgentName>,
+    pub(crate) exposure: Exposure,
+    pub(crate) timeout: Duration,
+    pub(crate) streaming: bool,
+}
+
+/// Where a target's card is found.
+#[derive(Clone, Debug)]
+pub(crate) enum Location {
+    Direct {
+        url: Url,
+        card_path: Option<String>,
+    },
+    #[cfg(feature = "datarobot")]
+    Registry(crate::datarobot::RegistryEntry),
+}
+
+/// Which tools a target gives.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Exposure {
+    Hidden,
+    Skills,
+    /// Its skills, and one tool of its own name for the agent as a whole.
+    #[cfg_attr(not(feature = "datarobot"), expect(dead_code))]
+    Group {
+        describe_skills: bool,
+    },
+}
+
+impl Target {
+    /// The agent at a base URL, with its skills as tools, no credential and no delegation.
+    /// Errors call it `name`.
+    pub fn new(name: impl Into<String>, url: Url) -> Self {
+        Self::at(
+            name.into(),
+            Location::Direct {
+                url,
+                card_path: None,
+            },
+        )
+    }
+
+    pub(crate) fn at(name: String, location: Location) -> Self {
+        Self {
+            name,
+            location,
+            credential: Credential::None,
+            audience: None,
+            exposure: Exposure::Skills,
+            timeout: DEFAULT_TIMEOUT,
+            streaming: true,
+        }
+    }
+
+    /// The targets in an agent's `spec.a2aClients`. One that is not ready is logged and left out.
+    ///
+    /// A `secretRef` is read on each call from `<secrets_dir>/<secret>/token`, where a pod mounts
+    /// it, or without that folder is taken from the Secrets in `manifests`.
+    pub fn all_of(
+        manifests: &Snapshot,
+        agent: &AgentName,
+        secrets_dir: Option<&Path>,
+    ) -> Result<Vec<Self>, AgentError> {
+        let clients = manifests.require_agent(agent)?.clients().iter();
+        let targets = clients.filter_map(|client| {
+            let url = client.endpoint.as_ref().inspect_err(|cause| {
+                tracing::warn!("a2a client {:?} is not ready: {cause}", client.name);
+            });
+            let mut target = Self::new(&client.name, url.ok()?.clone());
+            if client.expose_as_tools {
+                target.audience.clone_from(&client.target);
+            } else {
+                target.exposure = Exposure::Hidden;
+            }
+            if let Some(secret) = &client.secret {
+                target.credential = secret_credential(manifests, agent, secret, secrets_dir);
+            }
+            target.timeout = client.timeout.unwrap_or(DEFAULT_TIMEOUT);
+            Some(target)
+        });
+        Ok(targets.collect())
+    }
+
+    /// Sends this bearer token.
+    #[must_use]
+    pub fn token(mut self, token: impl Into<SecretString>) -> Self {
+        self.credential = Credential::Token(token.into());
+        self
+    }
+
+    /// Sends the bearer token in this file, which is read on every call.
+    #[must_use]
+    pub fn token_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.credential = Credential::File(path.into());
+        self
+    }
+
+    /// Adds a delegation token for `agent`, the target's name at the mint, if the client has a mint.
+    #[must_use]
+    pub fn delegate_to(mut self, agent: AgentName) -> Self {
+        self.audience = Some(agent);
+        self
+    }
+
+    /// Bounds each whole call. The default is 300 seconds.
+    #[must_use]
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// With `false`, calls never stream, even where the card allows it.
+    #[must_use]
+    pub fn streaming(mut self, allowed: bool) -> Self {
+        self.streaming = allowed;
+        self
+    }
+}
+
+fn secret_credential(
+    manifests: &Snapshot,
+    agent: &AgentName,
+    secret: &str,
+    secrets_dir: Option<&Path>,
+) -> Credential {
+    let namespace = agent.namespace();
+    match (secrets_dir, manifests.secret_token(namespace, secret)) {
+        // A name such as `../x` would send some other file's content to the target.
+        (Some(_), _) if Path::new(secret).file_name() != Some(secret.as_ref()) => {
+            Credential::Missing(format!("{secret:?} is not the name of a Secret"))
+        }
+        (Some(folder), _) => Credential::File(folder.join(secret).join("token")),
+        (None, Some(token)) => Credential::Token(token.clone()),
+        (None, None) => Credential::Missing(format!(
+            "the manifests have no Secret {secret:?} with a `token` in namespace {namespace}"
+        )),
+    }
+}

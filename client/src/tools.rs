@@ -1,0 +1,257 @@
+//! Agents' skills as tools for a model.
+
+use std::collections::HashMap;
+
+use procura_a2a::{Card, Skill};
+use serde::ser::SerializeStruct;
+use serde_json::{Value, json};
+
+use crate::target::Exposure;
+use crate::{Failure, Target};
+
+/// A tool for a model's list. It serializes as `{name, description, inputSchema}`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Tool {
+    /// `a2a__<agent>__<skill>`, or the name of a `workflow.yaml` group.
+    pub name: String,
+    /// What the card says that it does.
+    pub description: String,
+}
+
+impl Tool {
+    /// The JSON Schema of the arguments: one required string, `query`.
+    pub fn input_schema(&self) -> Value {
+        json!({
+            "type": "object",
+            "properties": {
+                "query": {"type": "string", "description": "The message to send to the agent"},
+            },
+            "required": ["query"],
+        })
+    }
+}
+
+impl serde::Serialize for Tool {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut tool = serializer.serialize_struct("Tool", 3)?;
+        tool.serialize_field("name", &self.name)?;
+        tool.serialize_field("description", &self.description)?;
+        tool.serialize_field("inputSchema", &self.input_schema())?;
+        tool.end()
+    }
+}
+
+/// The tools on offer now, and what kept others off the list.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Tools {
+    /// The tools, in the order of the targets and their skills.
+    pub available: Vec<Tool>,
+    /// Each is also logged as a warning.
+    pub problems: Vec<ToolProblem>,
+}
+
+/// Why a tool is not on the list.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ToolProblem {
+    /// The card could not be had.
+    #[error("a2a agent tools not registered: agent {agent:?}: {cause}")]
+    NoCard {
+        /// The target's name.
+        agent: String,
+        /// What went wrong.
+        cause: Failure,
+    },
+    /// The card lists no skills.
+    #[error("a2a agent exposes no tools: the card of agent {agent:?} lists no skills")]
+    NoSkills {
+        /// The target's name.
+        agent: String,
+    },
+    /// The card's name or the skill's id gives an empty part of a tool's name.
+    #[error(
+        "skill {skill:?} of agent {agent:?} is left out: \
+         its tool name is empty, since the card's name or the skill's id has no a-z or 0-9"
+    )]
+    EmptyName {
+        /// The target's name.
+        agent: String,
+        /// The skill's id.
+        skill: String,
+    },
+    /// Several skills have one tool name, so none of them is offered.
+    #[error("tool {tool} is left out: the name collides between {}", sources.join(" and "))]
+    Collision {
+        /// The name.
+        tool: String,
+        /// The skills that have it.
+        sources: Vec<String>,
+    },
+}
+
+/// Where a tool leads.
+#[derive(Clone)]
+pub(crate) struct Route {
+    /// The target's position in the client.
+    pub(crate) agent: usize,
+    pub(crate) skill: Option<String>,
+    /// The card that gave the tool.
+    pub(crate) card: Card,
+}
+
+/// What asking one target for its card gave.
+pub(crate) struct Lookup<'a> {
+    pub(crate) agent: usize,
+    pub(crate) target: &'a Target,
+    pub(crate) card: Result<Card, Failure>,
+}
+
+/// The tools that a set of cards gives.
+#[derive(Default)]
+pub(crate) struct Catalog {
+    pub(crate) tools: Tools,
+    pub(crate) routes: HashMap<String, Route>,
+}
+
+impl Catalog {
+    pub(crate) fn new(lookups: &[Lookup<'_>]) -> Self {
+        let mut catalog = Self::default();
+        let mut offers = Vec::new();
+        let mut sources = HashMap::<String, Vec<String>>::new();
+        for lookup in lookups {
+            for (tool, route) in offered(lookup, &mut catalog.tools.problems) {
+                let agent = &lookup.target.name;
+                sources
+                    .entry(tool.name.clone())
+                    .or_default()
+                    .push(match &route.skill {
+                        Some(skill) => format!("skill {skill:?} of agent {agent:?}"),
+                        None => format!("agent {agent:?}"),
+                    });
+                offers.push((tool, route));
+            }
+        }
+        for (tool, route) in offers {
+            match sources.remove(&tool.name) {
+                Some(sources) if sources.len() == 1 => {
+                    catalog.routes.insert(tool.name.clone(), route);
+                    catalog.tools.available.push(tool);
+                }
+                Some(sources) => {
+                    let collision = ToolProblem::Collision {
+                        tool: tool.name,
+                        sources,
+                    };
+                    catalog.tools.problems.push(collision);
+                }
+                None => {}
+            }
+        }
+        catalog
+    }
+}
+
+fn offered(lookup: &Lookup<'_>, problems: &mut Vec<ToolProblem>) -> Vec<(Tool, Route)> {
+    let agent = || lookup.target.name.clone();
+    let card = match &lookup.card {
+        Ok(card) => card,
+        Err(cause) => {
+            problems.push(ToolProblem::NoCard {
+                agent: agent(),
+                cause: cause.clone(),
+            });
+            return Vec::new();
+        }
+    };
+    let route = |skill| Route {
+        agent: lookup.agent,
+        skill,
+        card: card.clone(),
+    };
+
+    let mut offers = Vec::new();
+    if let Exposure::Group { describe_skills } = lookup.target.exposure {
+        let description = describe_agent(card, describe_skills);
+        offers.push((
+            Tool {
+                name: agent(),
+                description,
+            },
+            route(None),
+        ));
+    } else if card.skills().is_empty() {
+        problems.push(ToolProblem::NoSkills { agent: agent() });
+    }
+    for skill in card.skills() {
+        match tool_name(card.name(), &skill.id) {
+            Some(name) => {
+                let description = describe_skill(skill).to_owned();
+                offers.push((Tool { name, description }, route(Some(skill.id.clone()))));
+            }
+            None => problems.push(ToolProblem::EmptyName {
+                agent: agent(),
+                skill: skill.id.clone(),
+            }),
+        }
+    }
+    offers
+}
+
+pub(crate) fn offers_tool(card: &Card, name: &str) -> bool {
+    let mut names = card
+        .skills()
+        .iter()
+        .filter_map(|skill| tool_name(card.name(), &skill.id));
+    names.any(|offered| offered == name)
+}
+
+fn tool_name(agent: &str, skill: &str) -> Option<String> {
+    Some(format!("a2a__{}__{}", name_part(agent)?, name_part(skill)?))
+}
+
+fn name_part(text: &str) -> Option<String> {
+    let lower = text.to_lowercase();
+    let words = lower.split(|c: char| !c.is_ascii_alphanumeric());
+    let words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
+    (!words.is_empty()).then(|| words.join("_"))
+}
+
+fn describe_skill(skill: &Skill) -> &str {
+    let mut texts = [&skill.description, &skill.name].into_iter();
+    texts.find(|text| !text.is_empty()).unwrap_or(&skill.id)
+}
+
+fn describe_agent(card: &Card, with_skills: bool) -> String {
+    let mut description = match card.description() {
+        "" => card.name(),
+        description => description,
+    }
+    .to_owned();
+    for skill in card.skills().iter().filter(|_| with_skills) {
+        description.extend(["\n- ", describe_skill(skill)]);
+    }
+    description
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_keep_only_lower_case_letters_and_digits() {
+        for (agent, skill, expected) in [
+            (
+                "Billing Agent",
+                "issue-refund",
+                Some("a2a__billing_agent__issue_refund"),
+            ),
+            ("__A..B__", " v2 / Größe ", Some("a2a__a_b__v2_gr_e")),
+            ("請求", "refund", None),
+            ("billing", "--", None),
+        ] {
+            assert_eq!(tool_name(agent, skill).as_deref(), expected);
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! HTTP to agents and the registry: the proxy and redirect rules, and bounded reads.
+
+use std::env;
+use std::sync::{Arc, OnceLock};
+
+use bytes::{Bytes, BytesMut};
+use http::header::LOCATION;
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use procura_a2a::Request;
+use reqwest::{Certificate, Response};
+use url::Url;
+
+use crate::error::excerpt;
+use crate::{ConfigError, Failure};
+
+/// The most that a reply, an event, or the text of a whole stream may hold.
+pub(crate) const MAX_REPLY: usize = 16 << 20;
+const MAX_REDIRECTS: usize = 5;
+
+/// Which redirects a request may follow.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Redirects {
+    SameOrigin,
+    /// For a request with a delegation token.
+    Never,
+}
+
+/// Connections to agents, through the proxies that the environment names.
+#[derive(Clone)]
+pub(crate) struct Transport(Arc<Pools>);
+
+/// Each is built on first use: reading the system's CAs is slow, and fails where it has none.
+struct Pools {
+    extra_roots: Vec<Certificate>,
+    use_proxies: bool,
+    /// A proxy may need TLS even where the target does not.
+    proxies_plain_http: bool,
+    plain: OnceLock<reqwest::Client>,
+    tls: OnceLock<reqwest::Client>,
+}
+
+/// The secrets of the request behind a failed response, to keep out of quotes from it.
+#[derive(Clone)]
+struct SentSecrets(Vec<HeaderValue>);
+
+impl Transport {
+    pub(crate) fn new(extra_ca_pem: Option<&[u8]>, use_proxies: bool) -> Result<Self, ConfigError> {
+        let extra_roots = match extra_ca_pem.map(Certificate::from_pem_bundle) {
+            None => Vec::new(),
+            Some(Ok(roots)) if !roots.is_empty() => roots,
+            Some(_) => return Err(ConfigError("the CA file holds no PEM certificate".into())),
+        };
+        let proxy_variables = ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"];
+        Ok(Self(Arc::new(Pools {
+            extra_roots,
+            use_proxies,
+            proxies_plain_http: use_proxies
+                && proxy_variables
+                    .iter()
+                    .any(|name| env::var_os(name).is_some()),
+            plain: OnceLock::new(),
+            tls: OnceLock::new(),
+        })))
+    }
+
+    fn pool(&self, url: &Url) -> reqwest::Result<&reqwest::Client> {
+        let needs_tls = url.scheme() == "https" || self.0.proxies_plain_http;
+        let slot = if needs_tls {
+            &self.0.tls
+        } else {
+            &self.0.plain
+        };
+        if let Some(pool) = slot.get() {
+            return Ok(pool);
+        }
+        let mut builder = reqwest::Client::builder()
+            .tls_backend_rustls()
+            .user_agent(concat!("procura/", env!("CARGO_PKG_VERSION")))
+            .redirect(reqwest::redirect::Policy::none());
+        if !self.0.use_proxies {
+            builder = builder.no_proxy();
+        }
+        let pool = if needs_tls {
+            builder
+                .tls_certs_merge(self.0.extra_roots.clone())
+                .build()?
+        } else {
+            builder.tls_certs_only([]).build()?
+        };
+        Ok(slot.get_or_init(|| pool))
+    }
+
+    /// Sends `request` with `added` in place of its headers of the same names.
+    /// Any answer but a redirect is a response.
+    pub(crate) async fn send(
+        &self,
+        request: &Request,
+        added: &HeaderMap,
+        redirects: Redirects,
+    ) -> Result<Response, Failure> {
+        let mut url = request.url.clone();
+        let mut followed = 0;
+        loop {
+            let mut attempt = reqwest::Request::new(request.method.clone(), url);
+            *attempt.headers_mut() = request.headers.clone();
+            attempt.headers_mut().extend(added.clone());
+            *attempt.body_mut() = (!request.body.is_empty()).then(|| request.body.clone().into());
+            let mut response = self.pool(&request.url)?.execute(attempt).await?;
+
+            let Some(location) = redirect_location(&response) else {
+                if !response.status().is_success() {
+                    let secrets = added.values().filter(|value| value.is_sensitive());
+                    response
+                        .extensions_mut()
+                        .insert(SentSecrets(secrets.cloned().collect()));
+                }
+                return Ok(response);
+            };
+            let repeats_request = request.method == Method::GET
+                || matches!(
+                    response.status(),
+                    StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT
+                );
+            let rule = if redirects == Redirects::Never {
+                "a request with a delegation token never follows one"
+            } else if location.origin() != request.url.origin() {
+                "it leads to another origin"
+            } else if !repeats_request {
+                "only a 307 or 308 lets a message be sent again"
+            } else if followed == MAX_REDIRECTS {
+                "there are too many"
+            } else {
+                (url, followed) = (location, followed + 1);
+                continue;
+            };
+            let location = shown(&location);
+            return Err(Failure::Redirect { location, rule });
+        }
+    }
+
+    /// The body of a successful `GET`.
+    pub(crate) async fn get(&self, url: Url, headers: &HeaderMap) -> Result<Bytes, Failure> {
+        let request = Request {
+            method: Method::GET,
+            url,
+            headers: HeaderMap::new(),
+            body: Bytes::new(),
+        };
+        let mut response = self.send(&request, headers, Redirects::SameOrigin).await?;
+        let body = read_body(&mut response).await?;
+        if response.status().is_success() {
+            Ok(body)
+        } else {
+            Err(refusal(&response, &body))
+        }
+    }
+}
+
+fn redirect_location(response: &Response) -> Option<Url> {
+    if !response.status().is_redirection() {
+        return None;
+    }
+    let location = response.headers().get(LOCATION)?.to_str().ok()?;
+    response.url().join(location).ok()
+}
+
+/// Reads the rest of a body, up to [`MAX_REPLY`].
+pub(crate) async fn read_body(response: &mut Response) -> Result<Bytes, Failure> {
+    let mut body = BytesMut::new();
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > MAX_REPLY {
+            return Err(Failure::TooLarge(MAX_REPLY));
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body.freeze())
+}
+
+/// Puts back a body that [`read_body`] took.
+pub(crate) fn with_body(response: Response, body: Bytes) -> Response {
+    http::Response::from(response).map(|_| body).into()
+}
+
+/// The failure that an error status stands for.
+pub(crate) fn refusal(response: &Response, body: &[u8]) -> Failure {
+    let sent = response.extensions().get::<SentSecrets>();
+    let secrets = sent
+        .into_iter()
+        .flat_map(|sent| &sent.0)
+        .filter_map(|value| {
+            let value = value.to_str().ok()?;
+            Some(value.strip_prefix("Bearer ").unwrap_or(value))
+        });
+    let body = quote(body, secrets);
+    match response.status() {
+        StatusCode::UNAUTHORIZED => Failure::Unauthorized(body),
+        status => Failure::Status { status, body },
+    }
+}
+
+/// The start of an error's body. Some servers echo what they refuse, so `secrets` are taken out.
+pub(crate) fn quote<'a>(body: &[u8], secrets: impl IntoIterator<Item = &'a str>) -> String {
+    let mut text = String::from_utf8_lossy(body).into_owned();
+    for secret in secrets {
+        text = text.replace(secret, "[redacted]");
+    }
+    excerpt(&text)
+}
+
+/// A URL for a message, without the parts that may hold a secret.
+pub(crate) fn shown(url: &Url) -> String {
+    format!("{}{}", url.origin().ascii_serialization(), url.path())
+}
+
+/// `path` under the whole of `base`'s path, where [`Url::join`] would replace its last segment.
+pub(crate) fn under(base: &Url, path: &str) -> Url {
+    let (path, query) = path
+        .split_once('?')
+        .map_or((path, None), |(p, q)| (p, Some(q)));
+    let mut url = base.clone();
+    let folder = base.path().trim_end_matches('/');
+    url.set_path(&format!("{folder}/{}", path.trim_start_matches('/')));
+    url.set_query(query.or(base.query()));
+    url
+}

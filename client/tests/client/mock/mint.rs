@@ -1,0 +1,43 @@
+//! A mint that issues a token for anyone but `refused`.
+
+use axum::Json;
+use axum::http::StatusCode;
+use procura_client::MintClient;
+use procura_verify::HttpClient;
+use procura_verify::testing::TestMint;
+use serde_json::json;
+use tempfile::NamedTempFile;
+
+use super::Server;
+
+pub(crate) struct Mint {
+    pub(crate) server: Server,
+    pub(crate) client: MintClient,
+    _token_file: NamedTempFile,
+}
+
+impl Mint {
+    pub(crate) async fn start() -> Self {
+        let keys = TestMint::new();
+        let server = Server::start(move |request| {
+            if request.fields()["subject_token"].contains("refused") {
+                let refusal = json!({
+                    "error": "invalid_request", "reason": "depth_exceeded", "error_description": "no hop is left",
+                });
+                return (StatusCode::BAD_REQUEST, Json(refusal));
+            }
+            let token = keys.token("prod/support", "prod/billing").user("alice").sign();
+            (StatusCode::OK, Json(json!({"access_token": token, "expires_in": 600})))
+        })
+        .await;
+        let token_file = NamedTempFile::new().unwrap();
+        std::fs::write(&token_file, "service-account\n").unwrap();
+        let client =
+            MintClient::new(&server.url(), token_file.path(), HttpClient::default()).unwrap();
+        Self {
+            server,
+            client,
+            _token_file: token_file,
+        }
+    }
+}
