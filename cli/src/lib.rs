@@ -2,6 +2,7 @@
 
 mod commands;
 mod flags;
+mod local;
 mod logging;
 mod server;
 mod terminal;

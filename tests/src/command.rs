@@ -25,13 +25,8 @@ pub fn binary() -> PathBuf {
 
 /// `procura` with these arguments, and none of the caller's own `PROCURA_…` settings.
 pub fn procura(arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Command {
-    let mut command = Command::new(binary());
-    for (name, _) in env::vars_os() {
-        if name.as_encoded_bytes().starts_with(b"PROCURA_") {
-            command.env_remove(name);
-        }
-    }
-    command.args(arguments).env("NO_COLOR", "1");
+    let mut command = isolated(binary());
+    command.args(arguments);
     command
 }
 
@@ -102,4 +97,24 @@ pub async fn run_with_input(command: &mut Command, input: impl AsRef<[u8]>) -> O
         stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
         stderr,
     }
+}
+
+/// Pastes the commands in `text`, its lines indented by four spaces, into a shell that stops at
+/// the first failure.
+pub async fn paste(text: &str) -> Output {
+    let commands = text.lines().filter_map(|line| line.strip_prefix("    "));
+    let mut script = "trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n".to_owned();
+    script.extend(commands.flat_map(|command| [command, "\n"]));
+    run(isolated("bash").args(["-euo", "pipefail", "-c", &script])).await
+}
+
+fn isolated(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    for (name, _) in env::vars_os() {
+        if name.as_encoded_bytes().starts_with(b"PROCURA_") {
+            command.env_remove(name);
+        }
+    }
+    command.env("NO_COLOR", "1");
+    command
 }

@@ -10,7 +10,7 @@ mod process;
 mod server;
 mod wait;
 
-pub use command::{Output, binary, procura, run, run_with_input};
+pub use command::{Output, binary, paste, procura, run, run_with_input};
 pub use folder::Folder;
 pub use issuer::{Issuer, claims_of};
 pub use local_setup::{Exchange, LocalSetup};

@@ -1,10 +1,141 @@
 //! `procura dev-token`.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use backon::{ConstantBuilder, Retryable};
+use procura_client::MintError;
+use procura_mint::DEFAULT_WORKLOAD_AUDIENCE;
+use procura_verify::{AgentName, HttpClient, USER_NAME_RULE, is_user_name};
+use url::Url;
+
+use crate::local::{Account, LocalSetup, client_key};
+use crate::terminal;
+
+/// Pasted together, the commands that start a mint and that call it arrive at once.
+const WHILE_THE_MINT_STARTS: ConstantBuilder = ConstantBuilder::new()
+    .with_delay(Duration::from_millis(100))
+    .with_max_times(50);
+
+/// Print a token from the local issuers of `procura init`
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  procura dev-token user alice
+  procura dev-token service-account demo/support-facade
+  procura dev-token headers alice --mint http://127.0.0.1:8080")]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    kind: Kind,
+
+    /// The folder that `procura init` wrote
+    #[arg(long, env = "PROCURA_DIR", global = true, default_value = ".")]
+    dir: PathBuf,
+
+    /// How long the user's or ServiceAccount's token lasts
+    #[arg(long, env = "PROCURA_EXPIRES_IN", global = true)]
+    #[arg(value_name = "DURATION", default_value = "1h", value_parser = lifetime)]
+    expires_in: Duration,
+}
+
+#[derive(clap::Subcommand)]
+enum Kind {
+    /// A user's JWT, as an identity provider would give it
+    #[command(after_help = "Example:\n  procura dev-token user alice > alice.token")]
+    User {
+        /// The token's `sub`
+        #[arg(value_parser = user_name)]
+        user: String,
+        /// The token's `aud`: the externalAuth.oidc.audience of the agent that the user talks to
+        #[arg(long, env = "PROCURA_AUDIENCE", default_value = "support")]
+        audience: String,
+    },
+
+    /// A ServiceAccount's token, as Kubernetes would mount it in an agent's pod
+    #[command(after_help = "Example:
+  procura dev-token service-account demo/support-facade > support.token")]
+    ServiceAccount {
+        /// The ServiceAccount. An agent's own is <agent>-facade
+        #[arg(value_name = "NS/NAME")]
+        account: Account,
+        /// The token's `aud`
+        #[arg(long, env = "PROCURA_WORKLOAD_AUDIENCE", value_name = "AUDIENCE")]
+        #[arg(default_value = DEFAULT_WORKLOAD_AUDIENCE)]
+        audience: String,
+    },
+
+    /// The headers of a delegated call: the caller's key, and a token from a running mint
+    #[command(after_help = "Example:
+  procura dev-token headers alice --mint http://127.0.0.1:8080 | curl -H @- …")]
+    Headers(DelegatedCall),
+}
 
 #[derive(clap::Args)]
-pub(crate) struct Args {}
+struct DelegatedCall {
+    /// The user whom the call is for
+    #[arg(value_parser = user_name)]
+    user: String,
+    /// The mint's URL
+    #[arg(long, env = "PROCURA_MINT", value_name = "URL")]
+    #[arg(value_parser = HttpClient::parse_url)]
+    mint: Url,
+    /// The agent that the user talks to
+    #[arg(long, env = "PROCURA_CALLER", value_name = "NS/NAME")]
+    #[arg(default_value = "demo/support")]
+    caller: AgentName,
+    /// The agent that it calls
+    #[arg(long, env = "PROCURA_TARGET", value_name = "NS/NAME")]
+    #[arg(default_value = "demo/billing")]
+    target: AgentName,
+}
 
-pub(crate) async fn run(_: Args) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("this command is not built yet")
+pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let setup = LocalSetup::open(&args.dir)?;
+    let lifetime = args.expires_in;
+    terminal::println(match args.kind {
+        Kind::User { user, audience } => setup.users.token(&user, &audience, lifetime)?,
+        Kind::ServiceAccount { account, audience } => {
+            (setup.workloads).token(&account.to_string(), &audience, lifetime)?
+        }
+        Kind::Headers(call) => call.headers(&setup, lifetime).await?,
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+impl DelegatedCall {
+    async fn headers(&self, setup: &LocalSetup, lifetime: Duration) -> anyhow::Result<String> {
+        let Self { caller, target, .. } = self;
+        let manifests = setup.manifests()?;
+        let agent = manifests.require_agent(caller)?;
+        let oidc = agent
+            .oidc()
+            .with_context(|| format!("{caller} admits no users: it has no externalAuth.oidc"))?;
+        let user_token = setup.users.token(&self.user, &oidc.audience, lifetime)?;
+
+        let account = Account::of(agent);
+        let delegation = (|| setup.delegation(&self.mint, &account, &user_token, target))
+            .retry(WHILE_THE_MINT_STARTS)
+            .when(|error| matches!(error.downcast_ref(), Some(MintError::Unavailable(_))))
+            .await?;
+        let key = client_key(&manifests, caller, target)?;
+        Ok(format!(
+            "Authorization: Bearer {key}\nX-Omnia-Delegation: {}",
+            delegation.to_str()?
+        ))
+    }
+}
+
+fn user_name(text: &str) -> Result<String, String> {
+    is_user_name(text)
+        .then(|| text.to_owned())
+        .ok_or_else(|| format!("expected {USER_NAME_RULE}"))
+}
+
+fn lifetime(text: &str) -> Result<Duration, String> {
+    match humantime::parse_duration(text) {
+        Ok(duration) if duration.as_secs() > 0 => Ok(duration),
+        Ok(_) => Err("expected a second or more".into()),
+        Err(error) => Err(error.to_string()),
+    }
 }

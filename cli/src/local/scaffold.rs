@@ -1,0 +1,121 @@
+//! Writing a new set-up: all of it or none, and never over anything.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use anyhow::{Context, bail};
+use procura_verify::AgentName;
+
+use super::LocalIssuer;
+use crate::commands::client_key::NewKey;
+
+pub(crate) const NAMESPACE: &str = "demo";
+pub(crate) const AGENTS: [&str; 3] = ["support", "billing", "ledger"];
+
+/// Callers and their targets, as in `agents.yaml`.
+const CALLS: [(&str, &str); 4] = [
+    ("kiosk", "support"),
+    ("support", "billing"),
+    ("support", "ledger"),
+    ("billing", "ledger"),
+];
+
+/// A name that no resolver answers, so that nobody else can publish keys under it.
+const WORKLOAD_ISSUER: &str = "https://workloads.invalid";
+
+const FOLDERS: [&str; 3] = ["manifests", "issuers", "state"];
+const PUBLIC: u32 = 0o644;
+const PRIVATE: u32 = 0o600;
+
+/// The URLs that a set-up's manifests name.
+pub(crate) struct Addresses {
+    /// The issuer of users' tokens.
+    pub(crate) users: String,
+    /// Those of [`AGENTS`].
+    pub(crate) agents: [String; 3],
+}
+
+/// A path in one of [`FOLDERS`], its mode and its text.
+type NewFile = (&'static str, u32, String);
+
+pub(super) fn write(root: &Path, addresses: &Addresses) -> anyhow::Result<()> {
+    let files = files(addresses)?;
+    fs::create_dir_all(root).with_context(|| format!("cannot create {}", root.display()))?;
+
+    let mut created = Vec::new();
+    let outcome = FOLDERS
+        .iter()
+        .map(|name| root.join(name))
+        .try_for_each(|folder| create_folder(&folder).map(|()| created.push(folder)))
+        .and_then(|()| {
+            files.iter().try_for_each(|(name, mode, text)| {
+                let path = root.join(name);
+                create_file(&path, *mode, text)
+                    .with_context(|| format!("cannot write {}", path.display()))
+            })
+        });
+    if outcome.is_err() {
+        for folder in created {
+            // The first error is the one to report.
+            let _ = fs::remove_dir_all(folder);
+        }
+    }
+    outcome
+}
+
+fn create_folder(path: &Path) -> anyhow::Result<()> {
+    match fs::create_dir(path) {
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => bail!(
+            "{} already exists, and nothing is ever overwritten: name another folder",
+            path.display()
+        ),
+        outcome => outcome.with_context(|| format!("cannot create {}", path.display())),
+    }
+}
+
+fn create_file(path: &Path, mode: u32, text: &str) -> io::Result<()> {
+    let mut options = File::options();
+    options.write(true).create_new(true).mode(mode);
+    options.open(path)?.write_all(text.as_bytes())
+}
+
+fn files(addresses: &Addresses) -> anyhow::Result<Vec<NewFile>> {
+    let users = LocalIssuer::generate(&addresses.users)?;
+    let workloads = LocalIssuer::generate(WORKLOAD_ISSUER)?;
+    let jwks = |issuer: &LocalIssuer| issuer.key_set().to_json() + "\n";
+    Ok(vec![
+        ("manifests/agents.yaml", PUBLIC, agents(addresses)),
+        ("manifests/secrets.yaml", PRIVATE, secrets()?),
+        ("manifests/.gitignore", PUBLIC, "secrets.yaml\n".into()),
+        ("issuers/users.key", PRIVATE, users.key_file()?),
+        ("issuers/users.jwks", PUBLIC, jwks(&users)),
+        ("issuers/workloads.key", PRIVATE, workloads.key_file()?),
+        ("issuers/workloads.jwks", PUBLIC, jwks(&workloads)),
+        ("issuers/.gitignore", PUBLIC, "*.key\n".into()),
+        ("state/.gitignore", PUBLIC, "*\n".into()),
+    ])
+}
+
+fn agents(addresses: &Addresses) -> String {
+    let template = include_str!("agents.yaml").replace("$users", &addresses.users);
+    let urls = AGENTS.iter().zip(&addresses.agents);
+    urls.fold(template, |yaml, (agent, url)| {
+        yaml.replace(&format!("${agent}"), url)
+    })
+}
+
+fn secrets() -> anyhow::Result<String> {
+    let secrets = CALLS.iter().map(|(caller, target)| {
+        let key = NewKey {
+            agent: &AgentName::new(NAMESPACE, target)?,
+            caller: Some(&AgentName::new(NAMESPACE, caller)?),
+            secret_name: &format!("{caller}-{target}-key"),
+            role: None,
+            expires_in: None,
+        };
+        key.secrets()
+    });
+    secrets.collect()
+}
