@@ -20,6 +20,8 @@ const ALL_BUT_UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC
 pub struct Routes {
     rpc_paths: Vec<Arc<str>>,
     rest_prefixes: Vec<Arc<str>>,
+    /// Where the agent serves the REST routes of 0.3, which never pass.
+    old_rest_prefixes: Vec<Arc<str>>,
     tenants: Vec<String>,
 }
 
@@ -80,7 +82,7 @@ impl Routes {
             match (interface.binding, interface.dialect) {
                 (Binding::JsonRpc, _) => self.add_rpc_path(interface.url.path()),
                 (Binding::Rest, Dialect::V1) => self.add_rest_prefix(interface.url.path()),
-                (Binding::Rest, _) => {}
+                (Binding::Rest, _) => add(&mut self.old_rest_prefixes, interface.url.path().into()),
             }
         }
     }
@@ -129,20 +131,16 @@ impl Routes {
     pub fn reserves(&self, path: &str) -> bool {
         let path = loose_segments(path);
         let known_rpc = self.rpc_paths.iter().map(|path| &**path);
-        let is_rest_root = |segment: &String| {
-            let root = segment.split(':').next();
-            matches!(root, Some("message" | "tasks" | "extendedagentcard"))
-        };
+        let mut rest_prefixes = self.rest_prefixes.iter().chain(&self.old_rest_prefixes);
         known_rpc
             .chain(DEFAULT_RPC_PATHS)
             .any(|rpc| loose_segments(rpc) == path)
-            || self.rest_prefixes.iter().any(|prefix| {
-                // A tenant and the `v1` of 0.3 may both come first.
-                path.strip_prefix(loose_segments(prefix).as_slice())
-                    .is_some_and(|below| match below {
-                        [_, version, root, ..] if version == "v1" && is_rest_root(root) => true,
-                        _ => below.iter().take(2).any(is_rest_root),
-                    })
+            || rest_prefixes.any(|prefix| {
+                let below = path
+                    .strip_prefix(loose_segments(prefix).as_slice())
+                    .unwrap_or_default();
+                // Any first segment may be read as a tenant.
+                is_rest_route(below) || below.get(1..).is_some_and(is_rest_route)
             })
     }
 
@@ -253,6 +251,19 @@ fn loose_segments(path: &str) -> Vec<String> {
         }
     }
     segments
+}
+
+/// Whether loose segments start like a REST route of 1.0, of 0.3 or of the Rust SDK's aliases.
+fn is_rest_route(segments: &[String]) -> bool {
+    let mut roots = segments
+        .iter()
+        .filter_map(|segment| segment.split(':').next());
+    matches!(
+        (roots.next(), roots.next()),
+        (Some("message" | "tasks" | "extendedagentcard"), _)
+            | (Some("v1"), Some("message" | "tasks" | "card"))
+            | (Some("agent-card"), Some("extended"))
+    )
 }
 
 /// Spells a configured path as it appears in a request.

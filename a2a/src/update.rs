@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::{Binding, InvalidReply, TaskState, reply};
+use crate::{Binding, InvalidReply, TaskState, json, reply};
 
 /// What an [`Update`] is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -186,8 +186,8 @@ struct Content<'a> {
 #[derive(Deserialize)]
 #[serde(expecting = "a part")]
 struct Part<'a> {
+    text: Option<json::LossyString>,
     #[serde(borrow)]
-    text: Option<&'a RawValue>,
     data: Option<&'a RawValue>,
     url: Option<String>,
     file: Option<File>,
@@ -198,10 +198,10 @@ struct File {
     uri: Option<String>,
 }
 
-fn text_of(parts: Vec<Part<'_>>, separator: &str) -> String {
+fn text_of(mut parts: Vec<Part<'_>>, separator: &str) -> String {
     let texts = parts
-        .iter()
-        .filter_map(|part| Some(crate::json::lossy_string(part.text?.get().as_bytes())));
+        .iter_mut()
+        .filter_map(|part| Some(part.text.take()?.0));
     texts
         .reduce(|joined, text| joined + separator + &text)
         .unwrap_or_else(|| {

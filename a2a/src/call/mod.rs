@@ -16,7 +16,7 @@ pub use listing::{ListQuery, Task, TaskPage};
 pub(crate) use refusal::Code;
 pub use refusal::{InvalidRequest, Refusal};
 
-use crate::json::{self, Span};
+use crate::json::{self, LossyString, Span};
 use crate::routes::Route;
 use crate::{Binding, Card, Dialect, InvalidReply, Method, Reply, reply};
 
@@ -86,7 +86,8 @@ impl Call {
         let texts = self
             .texts
             .iter()
-            .map(|span| json::lossy_string(&self.body[span.clone()]));
+            .filter_map(|span| serde_json::from_slice(&self.body[span.clone()]).ok())
+            .map(|LossyString(text)| text);
         texts
             .reduce(|joined, text| joined + "\n" + &text)
             .unwrap_or_default()

@@ -6,5 +6,5 @@ mod walk;
 
 pub use depth::MAX_DEPTH;
 pub(crate) use depth::is_too_deep;
-pub(crate) use text::{Span, lossy_string, optional_string, span_of, splice, to_bytes};
+pub(crate) use text::{LossyString, Span, optional_string, span_of, splice, to_bytes};
 pub(crate) use walk::{Field, Reading, Shape, walk};

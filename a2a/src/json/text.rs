@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::Range;
 
 use bytes::Bytes;
-use serde::de::{Deserializer, Visitor};
+use serde::de::{Deserialize, Deserializer, Visitor};
 
 /// Where a value lies in its JSON text, quotes included.
 pub(crate) type Span = Range<usize>;
@@ -28,25 +28,27 @@ pub(crate) fn optional_string(value: &str) -> serde_json::Result<Option<Cow<'_, 
     Ok(text.filter(|text| !text.is_empty()))
 }
 
-/// Decodes a string that may hold half a surrogate pair, which Python and JavaScript accept.
-pub(crate) fn lossy_string(value: &[u8]) -> String {
-    struct Lossy;
+/// A string that may hold half a surrogate pair, which Python and JavaScript accept.
+pub(crate) struct LossyString(pub(crate) String);
 
-    impl Visitor<'_> for Lossy {
-        type Value = String;
+impl<'de> Deserialize<'de> for LossyString {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Lossy;
 
-        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("a string")
+        impl Visitor<'_> for Lossy {
+            type Value = String;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a string")
+            }
+
+            fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
+                Ok(String::from_utf8_lossy(bytes).into_owned())
+            }
         }
 
-        fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-            Ok(String::from_utf8_lossy(bytes).into_owned())
-        }
+        deserializer.deserialize_bytes(Lossy).map(Self)
     }
-
-    serde_json::Deserializer::from_slice(value)
-        .deserialize_bytes(Lossy)
-        .unwrap_or_default()
 }
 
 /// Puts `replacement` at each of `spans`, which ascend and do not overlap.

@@ -129,6 +129,10 @@ where
             if strict {
                 refuse_lookalike(&key, fields)?;
                 if matches!(self.shape, Shape::Object(_)) {
+                    // JavaScript that copies the object would inherit fields from this one.
+                    if key == "__proto__" {
+                        return Err(Error::custom("`__proto__` is not accepted"));
+                    }
                     other_keys.push(key);
                 }
             }

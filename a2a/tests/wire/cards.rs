@@ -1,0 +1,201 @@
+//! Reading and rewriting agent cards.
+
+use procura_a2a::Binding::{JsonRpc, Rest};
+use procura_a2a::Dialect::{V0_3, V1};
+use procura_a2a::{Card, Interface, SecurityScheme};
+use serde_json::{Value, json};
+use url::Url;
+
+use crate::support::parse;
+
+fn card(mut members: Value) -> Card {
+    members["name"] = "Agent".into();
+    Card::from_value(members).unwrap()
+}
+
+fn offer(url: &str, binding: &str, version: &str) -> Value {
+    json!({"url": url, "protocolBinding": binding, "protocolVersion": version})
+}
+
+fn rewritten(members: Value, security: &[SecurityScheme]) -> Value {
+    let public = Url::parse("https://public.example/agents/b/").unwrap();
+    let locate =
+        |it: &Interface| (it.binding == JsonRpc || it.dialect == V1).then(|| it.moved_to(&public));
+    parse(&card(members).rewrite(locate, security))
+}
+
+#[test]
+fn the_best_interface_is_preferred() {
+    let rest = offer("http://h/rest", "HTTP+JSON", "1.0");
+    let old = offer("http://h/old", "jsonrpc", "0.3.0");
+    let new = offer("http://h/new", "JSONRPC", "1.0");
+    let unusable = [
+        offer("h:50051", "GRPC", "1.0"),
+        offer("http://h", "HTTP+JSON", "0.3"),
+        offer("http://h", "JSONRPC", "2.0"),
+    ];
+    for (members, expected) in [
+        (
+            json!({"supportedInterfaces": [rest, old, new], "url": "http://h/main"}),
+            Some(("/new", JsonRpc, V1)),
+        ),
+        (
+            json!({"supportedInterfaces": [rest, old]}),
+            Some(("/old", JsonRpc, V0_3)),
+        ),
+        (
+            json!({"supported_interfaces": [rest]}),
+            Some(("/rest", Rest, V1)),
+        ),
+        (json!({"url": "/main"}), Some(("/main", JsonRpc, V0_3))),
+        (
+            json!({"url": "h:50051", "preferredTransport": "GRPC", "additionalInterfaces": [{"url": "http://h/rpc", "transport": "JSONRPC"}]}),
+            Some(("/rpc", JsonRpc, V0_3)),
+        ),
+        (json!({"supportedInterfaces": unusable}), None),
+        (json!({"url": "file:///etc/passwd"}), None),
+    ] {
+        let card = card(members);
+        assert_eq!(
+            card.preferred_interface()
+                .map(|it| (it.url.path(), it.binding, it.dialect)),
+            expected
+        );
+    }
+    assert_eq!(
+        Interface::hybrid(&Url::parse("http://h/b/?q").unwrap())
+            .url
+            .as_str(),
+        "http://h/b/a2a"
+    );
+}
+
+#[test]
+fn a_card_needs_only_a_name_and_ids_for_its_skills() {
+    let text = "\u{feff}{\"name\":\"A\",\r\n\"skills\":[{\"id\":\"s\",\"examples\":[\"hi\"]}],\"capabilities\":{\"streaming\":true}}";
+    let full = Card::parse(text.as_bytes()).unwrap();
+    assert_eq!(
+        (full.name(), full.description(), full.streaming()),
+        ("A", "", true)
+    );
+    assert_eq!(
+        (&*full.skills()[0].id, &*full.skills()[0].examples[0]),
+        ("s", "hi")
+    );
+    assert_eq!(serde_json::from_value::<Card>(json!(full)).unwrap(), full);
+    assert!(!card(json!({"skills": null})).streaming());
+
+    for (text, cause) in [
+        ("<html>", "not JSON"),
+        ("[]", "`name`"),
+        (r#"{"name":"A","skills":{}}"#, "`skills` is not a list"),
+        (
+            r#"{"name":"A","skills":[{"id":"a"},{"id":7}]}"#,
+            "`skills[1].id`",
+        ),
+    ] {
+        let error = Card::parse(text.as_bytes()).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn oauth_settings_are_read_in_each_spelling() {
+    let flows = json!({"flows": {"clientCredentials": {"tokenUrl": "https://idp/token", "scopes": {"read": ""}}}});
+    let snake = json!({"flows": {"client_credentials": {"token_url": "https://idp/token", "scopes": ["read"]}}});
+    for scheme in [json!({"oauth2SecurityScheme": flows}), flows, snake] {
+        let flow = card(json!({"securitySchemes": {"key": {}, "oauth2": scheme}}))
+            .client_credentials()
+            .unwrap();
+        assert_eq!(
+            (&*flow.token_url, flow.scopes),
+            ("https://idp/token", vec!["read".to_owned()])
+        );
+    }
+    let card =
+        card(json!({"capabilities": {"extensions": [{"uri": "urn:a", "params": {"x": 1}}]}}));
+    assert_eq!(card.client_credentials(), None);
+    assert_eq!(
+        (card.extension("urn:a"), card.extension("urn:b")),
+        (Some(&json!({"x": 1})), None)
+    );
+}
+
+#[test]
+fn interfaces_move_or_go_and_signatures_go() {
+    let members = json!({
+        "supportedInterfaces": [
+            offer("http://0.0.0.0:9000/a2a/?x", "JSONRPC", "1.0"),
+            offer("http://0.0.0.0:9000", "HTTP+JSON", "1.0"),
+            offer("http://0.0.0.0:9000", "HTTP+JSON", "0.3"),
+            offer("http://0.0.0.0:9001", "GRPC", "1.0"),
+            "http://0.0.0.0:9000",
+        ],
+        "supported_interfaces": [offer("http://0.0.0.0:9000", "JSONRPC", "1.0")],
+        "signatures": [{"signature": "x"}],
+        "custom": {"url": "kept"},
+    });
+    let interfaces = [
+        offer("https://public.example/agents/b/a2a/", "JSONRPC", "1.0"),
+        offer("https://public.example/agents/b", "HTTP+JSON", "1.0"),
+    ];
+    assert_eq!(
+        rewritten(members, &[]),
+        json!({"name": "Agent", "supportedInterfaces": interfaces, "custom": {"url": "kept"}})
+    );
+}
+
+#[test]
+fn an_old_cards_main_interface_is_replaced_if_it_goes() {
+    let rest = json!({"url": "http://h/rest", "preferredTransport": "HTTP+JSON"});
+    assert_eq!(rewritten(rest.clone(), &[]), json!({"name": "Agent"}));
+
+    let mut both = rest;
+    both["additionalInterfaces"] = json!([{"url": "http://h/rpc", "transport": "JSONRPC"}]);
+    let card = rewritten(both, &[]);
+    assert_eq!(card["url"], "https://public.example/agents/b/rpc");
+    assert_eq!(card["preferredTransport"], "JSONRPC");
+}
+
+#[test]
+fn authentication_is_added_in_the_cards_own_dialects() {
+    let own =
+        json!({"url": "http://h", "securitySchemes": {"own": {}}, "security": [{}, {"own": []}]});
+    let old = rewritten(own, &[SecurityScheme::Bearer, SecurityScheme::Bearer]);
+    assert_eq!(
+        old["securitySchemes"],
+        json!({"own": {}, "procura-bearer": {"type": "http", "scheme": "bearer"}})
+    );
+    assert_eq!(
+        old["security"],
+        json!([{"procura-bearer": []}, {"own": []}])
+    );
+    assert_eq!(old.get("securityRequirements"), None);
+
+    let mut members = json!({"supportedInterfaces": [offer("http://h", "JSONRPC", "1.0")]});
+    let new = rewritten(
+        members.clone(),
+        &[SecurityScheme::ApiKeyHeader("X-Key".into())],
+    );
+    assert_eq!(
+        new["securitySchemes"]["procura-api-key"],
+        json!({"apiKeySecurityScheme": {"location": "header", "name": "X-Key"}})
+    );
+    assert_eq!(
+        new["securityRequirements"],
+        json!([{"schemes": {"procura-api-key": {"list": []}}}])
+    );
+    assert_eq!(new.get("security"), None);
+
+    members["url"] = "http://h".into();
+    let both = rewritten(
+        members,
+        &[SecurityScheme::OpenIdConnect("https://idp".into())],
+    );
+    let scheme = &both["securitySchemes"]["procura-oidc"];
+    assert_eq!(scheme["openIdConnectUrl"], "https://idp");
+    assert_eq!(
+        scheme["openIdConnectSecurityScheme"]["openIdConnectUrl"],
+        "https://idp"
+    );
+}

@@ -1,0 +1,127 @@
+//! Refusals on the wire.
+
+use http::StatusCode;
+use procura_a2a::{Binding, InvalidReply, Refusal, Update, is_event_stream};
+use serde_json::json;
+
+use crate::support::*;
+
+#[test]
+fn json_rpc_refusals_are_errors_in_a_200() {
+    let call = send("").unwrap();
+    let expired = call.refuse(Refusal::ContextExpired);
+    assert_eq!(expired.status(), 200);
+    let info = json!({
+        "@type": "type.googleapis.com/google.rpc.ErrorInfo",
+        "reason": "CONTEXT_EXPIRED",
+        "domain": "a2a-protocol.org",
+    });
+    assert_eq!(
+        parse(expired.body()),
+        json!({"jsonrpc": "2.0", "id": 7, "error": {"code": -32602, "message": "context expired", "data": [info]}})
+    );
+    assert_eq!(
+        parse(call.refuse(Refusal::TaskNotFound).body())["error"]["code"],
+        -32001
+    );
+}
+
+#[test]
+fn rest_refusals_have_their_own_status_even_when_streaming() {
+    let call = request("POST /message:stream", "{}").unwrap();
+    for (refusal, code, status, reason) in [
+        (
+            Refusal::ContextExpired,
+            400,
+            "INVALID_ARGUMENT",
+            "CONTEXT_EXPIRED",
+        ),
+        (Refusal::TaskNotFound, 404, "NOT_FOUND", "TASK_NOT_FOUND"),
+    ] {
+        let response = call.refuse(refusal);
+        let error = &parse(response.body())["error"];
+        assert_eq!(response.status(), code);
+        assert_eq!(
+            (&error["code"], &error["status"]),
+            (&json!(code), &json!(status))
+        );
+        assert_eq!(error["details"][0]["reason"], reason);
+        assert!(
+            call.refusal_event(refusal)
+                .encode()
+                .starts_with(b"event: error\n")
+        );
+    }
+}
+
+#[test]
+fn a_streaming_json_rpc_call_is_refused_with_an_event() {
+    let call = rpc("tasks/resubscribe", r#"{"id":"t"}"#).unwrap();
+    let response = call.refuse(Refusal::TaskNotFound);
+    assert!(is_event_stream(response.headers()));
+    let data = response
+        .body()
+        .strip_prefix(b"data: ")
+        .unwrap()
+        .strip_suffix(b"\n\n")
+        .unwrap();
+    assert_eq!(parse(data)["error"]["code"], -32001);
+
+    let denied = call.refuse(Refusal::Failed(StatusCode::FORBIDDEN, "no \"viewers\""));
+    assert_eq!(denied.status(), 403);
+    assert_eq!(parse(denied.body())["error"]["message"], "no \"viewers\"");
+}
+
+#[test]
+fn the_request_id_comes_back_exactly() {
+    for id in [r#""a\"b""#, "12345678901234567890123", "null"] {
+        let call = request("POST /", format!(r#"{{"id":{id},"method":"ListTasks"}}"#)).unwrap();
+        let invalid = request("POST /", format!(r#"{{"id":{id},"method":"Nope"}}"#)).unwrap_err();
+        for response in [call.refuse(Refusal::TaskNotFound), invalid.response()] {
+            assert!(
+                response
+                    .body()
+                    .starts_with(format!(r#"{{"jsonrpc":"2.0","id":{id},"#).as_bytes())
+            );
+        }
+        assert!(
+            invalid
+                .response()
+                .body()
+                .windows(6)
+                .any(|text| text == b"-32601")
+        );
+    }
+    assert_refused(
+        request("POST /", r#"{"id":{},"method":"ListTasks"}"#),
+        "a string or a number",
+    );
+}
+
+#[test]
+fn a_caller_understands_each_refusal() {
+    for call in [
+        send("").unwrap(),
+        request("POST /message:send", "{}").unwrap(),
+    ] {
+        let understood =
+            |binding: Binding, refusal| match Update::read(binding, call.refuse(refusal).body()) {
+                Err(InvalidReply::Agent(error)) => {
+                    (error.is_context_expired(), error.is_task_not_found())
+                }
+                other => panic!("{other:?}"),
+            };
+        assert_eq!(
+            understood(call.binding(), Refusal::ContextExpired),
+            (true, false)
+        );
+        assert_eq!(
+            understood(call.binding(), Refusal::TaskNotFound),
+            (false, true)
+        );
+        assert_eq!(
+            understood(call.binding(), Refusal::InvalidParams("bad token")),
+            (false, false)
+        );
+    }
+}
