@@ -31,7 +31,10 @@ def serve(routes: Callable[[str], list[BaseRoute]], prefix: str = "") -> None:
 def serve_agent(routes: Callable[[Json], list[BaseRoute]]) -> None:
     """Serves an agent with the settings in the first argument, `{base}` filled in."""
     settings = sys.argv[1]
-    serve(lambda base: routes(json.loads(settings.replace("{base}", base))), json.loads(settings)["prefix"])
+    serve(
+        lambda base: routes(json.loads(settings.replace("{base}", base))),
+        json.loads(settings)["prefix"],
+    )
 
 
 def serve_driver(perform: Perform, code_of: Callable[[Exception], int | None]) -> None:
@@ -39,7 +42,9 @@ def serve_driver(perform: Perform, code_of: Callable[[Exception], int | None]) -
     transport = httpx.AsyncHTTPTransport()
 
     async def lines(command: Json) -> AsyncIterator[str]:
-        http = httpx.AsyncClient(headers=command["headers"], transport=transport, timeout=None, trust_env=False)
+        http = httpx.AsyncClient(
+            headers=command["headers"], transport=transport, timeout=None, trust_env=False
+        )
         try:
             async for result in perform(http, command):
                 yield json.dumps({"Ok": result}) + "\n"

@@ -80,8 +80,10 @@ async function* perform({ url, headers, binding, method, params }: Command): Asy
     return;
   }
   const Transport = binding === "JSONRPC" ? JsonRpcTransportFactory : RestTransportFactory;
-  const factory = new ClientFactory({ transports: [new Transport({ fetchImpl })] });
-  const client = await factory.createFromAgentCard(card);
+  // The SDK declares these options as a class that it does not export.
+  // eslint-disable-next-line @typescript-eslint/no-unsafe-class-instance-assignment
+  const transport = new Transport({ fetchImpl });
+  const client = await new ClientFactory({ transports: [transport] }).createFromAgentCard(card);
   if (method === "SendStreamingMessage") {
     yield* events(client.sendMessageStream(a2a.SendMessageRequest.fromJSON(params)));
   } else if (method === "SubscribeToTask") {

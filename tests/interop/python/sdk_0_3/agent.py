@@ -45,7 +45,9 @@ class Executor(AgentExecutor):
 
 def routes(settings: Json) -> list[BaseRoute]:
     card = AgentCard.model_validate(settings["card"])
-    handler = DefaultRequestHandler(Executor(), InMemoryTaskStore(), push_config_store=InMemoryPushNotificationConfigStore())
+    handler = DefaultRequestHandler(
+        Executor(), InMemoryTaskStore(), push_config_store=InMemoryPushNotificationConfigStore()
+    )
     app = A2AStarletteApplication(card, handler, extended_agent_card=card, max_content_length=None)
     return list(app.routes())
 

@@ -22,7 +22,9 @@ class Executor(AgentExecutor):
         assert context.message and context.task_id and context.context_id
         text = context.get_user_input()
         skill_id = MessageToDict(context.message.metadata).get("skillId")
-        answer = self._behaviour.answer(text, context.context_id, skill_id, context.call_context.state["headers"])
+        answer = self._behaviour.answer(
+            text, context.context_id, skill_id, context.call_context.state["headers"]
+        )
         if text == "message":
             await event_queue.enqueue_event(new_text_message(answer, context_id=context.context_id))
             return
@@ -35,7 +37,9 @@ class Executor(AgentExecutor):
                 await task.add_artifact(parts, "answer", append=step.kind == "next-chunk")
             else:
                 state = getattr(TaskState, "TASK_STATE_" + step.kind.upper().replace("-", "_"))
-                await task.update_status(state, task.new_agent_message(parts) if step.text else None)
+                await task.update_status(
+                    state, task.new_agent_message(parts) if step.text else None
+                )
 
     async def cancel(self, context: RequestContext, event_queue: EventQueue) -> None:
         assert context.task_id and context.context_id

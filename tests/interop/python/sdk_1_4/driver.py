@@ -18,10 +18,22 @@ CALLS = {
     "ListTasks": ("list_tasks", types.ListTasksRequest),
     "CancelTask": ("cancel_task", types.CancelTaskRequest),
     "SubscribeToTask": ("subscribe", types.SubscribeToTaskRequest),
-    "CreateTaskPushNotificationConfig": ("create_task_push_notification_config", types.TaskPushNotificationConfig),
-    "GetTaskPushNotificationConfig": ("get_task_push_notification_config", types.GetTaskPushNotificationConfigRequest),
-    "ListTaskPushNotificationConfigs": ("list_task_push_notification_configs", types.ListTaskPushNotificationConfigsRequest),
-    "DeleteTaskPushNotificationConfig": ("delete_task_push_notification_config", types.DeleteTaskPushNotificationConfigRequest),
+    "CreateTaskPushNotificationConfig": (
+        "create_task_push_notification_config",
+        types.TaskPushNotificationConfig,
+    ),
+    "GetTaskPushNotificationConfig": (
+        "get_task_push_notification_config",
+        types.GetTaskPushNotificationConfigRequest,
+    ),
+    "ListTaskPushNotificationConfigs": (
+        "list_task_push_notification_configs",
+        types.ListTaskPushNotificationConfigsRequest,
+    ),
+    "DeleteTaskPushNotificationConfig": (
+        "delete_task_push_notification_config",
+        types.DeleteTaskPushNotificationConfigRequest,
+    ),
     "GetExtendedAgentCard": ("get_extended_agent_card", types.GetExtendedAgentCardRequest),
 }
 
@@ -37,7 +49,9 @@ async def perform(http: httpx.AsyncClient, command: Json) -> AsyncIterator[objec
         supported_protocol_bindings=[command["binding"]],
     )
     name, request = CALLS[command["method"]]
-    call = getattr(ClientFactory(config).create(card), name)(ParseDict(command["params"], request()))
+    call = getattr(ClientFactory(config).create(card), name)(
+        ParseDict(command["params"], request())
+    )
     if isinstance(call, AsyncIterator):
         async for event in call:
             yield MessageToDict(event)
@@ -47,7 +61,9 @@ async def perform(http: httpx.AsyncClient, command: Json) -> AsyncIterator[objec
 
 
 def code_of(error: Exception) -> int | None:
-    return next((code for kind, code in JSON_RPC_ERROR_CODE_MAP.items() if type(error) is kind), None)
+    return next(
+        (code for kind, code in JSON_RPC_ERROR_CODE_MAP.items() if type(error) is kind), None
+    )
 
 
 if __name__ == "__main__":
