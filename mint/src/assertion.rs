@@ -51,6 +51,7 @@ pub(crate) fn read(json: &str, caller: &AgentName) -> Result<Subject, Refusal> {
         actors: Vec::new(),
         hops_left: assertion.del.unwrap_or(u64::MAX),
         transaction: None,
+        deadline: None,
         proof: Proof::Assertion,
     })
 }

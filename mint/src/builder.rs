@@ -1,4 +1,5 @@
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use procura_jwks::ring::{KeyStore, RingError, Rotation, RotationPolicy, SigningRing};
@@ -62,6 +63,7 @@ impl Mint {
                 directory: Box::new(directory),
                 max_depth: DEFAULT_MAX_DEPTH,
                 token_ttl: DEFAULT_TOKEN_TTL,
+                max_task_duration: Duration::ZERO,
             },
             workloads: Box::new(workloads),
             user_issuers: Vec::new(),
@@ -90,6 +92,14 @@ impl MintBuilder {
         self
     }
 
+    /// Lets agents hold grants for long tasks, each for its own
+    /// [`max_task_duration`](crate::Caller::max_task_duration) but no longer than this. Zero, the
+    /// default, allows none.
+    pub fn max_task_duration(mut self, duration: Duration) -> Self {
+        self.rules.max_task_duration = duration;
+        self
+    }
+
     /// The algorithm of the keys that [`open`](Self::open) makes: ES256, EdDSA or RS256.
     pub fn algorithm(mut self, algorithm: Algorithm) -> Self {
         self.algorithm = algorithm;
@@ -107,7 +117,8 @@ impl MintBuilder {
     pub async fn open(self, store: impl KeyStore) -> Result<(Mint, Rotation), StartError> {
         // A start that is bound to fail must not change keys that other replicas use.
         self.validate()?;
-        let policy = RotationPolicy::new(self.algorithm, self.rules.token_ttl);
+        let longest_life = self.rules.token_ttl.max(self.rules.max_task_duration);
+        let policy = RotationPolicy::new(self.algorithm, longest_life);
         let (keys, rotation) = SigningRing::open(store, policy, self.clock.clone()).await?;
         Ok((self.assemble(keys), rotation))
     }
@@ -140,7 +151,7 @@ impl MintBuilder {
 
     fn assemble(self, keys: impl SigningKeys) -> Mint {
         let own_keys = keys.published().clone();
-        Mint::new(Parts {
+        Mint(Arc::new(Parts {
             subjects: SubjectVerifier::new(self.issuer.clone(), own_keys, self.user_issuers),
             issuer: self.issuer,
             rules: self.rules,
@@ -148,7 +159,7 @@ impl MintBuilder {
             keys: Box::new(keys),
             clock: self.clock,
             metrics: Metrics::new(),
-        })
+        }))
     }
 }
 

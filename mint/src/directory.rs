@@ -1,4 +1,5 @@
 use std::sync::Arc;
+use std::time::Duration;
 
 use procura_manifests::Manifests;
 use procura_verify::AgentName;
@@ -32,15 +33,18 @@ pub struct Caller {
     pub sign_in: Option<SignIn>,
     /// Whether it may name a user without proof.
     pub asserts_users: bool,
+    /// How long a grant of its own may last. Zero allows none.
+    pub max_task_duration: Duration,
 }
 
 impl Caller {
-    /// An agent with no sign-in of its own, which may not assert users.
+    /// An agent with no sign-in of its own, which may neither assert users nor hold grants.
     pub fn new(name: AgentName) -> Self {
         Self {
             name,
             sign_in: None,
             asserts_users: false,
+            max_task_duration: Duration::ZERO,
         }
     }
 }
@@ -109,6 +113,7 @@ impl AgentDirectory for Manifests {
                 audience: oidc.audience.clone(),
             }),
             asserts_users: agent.asserts_users(),
+            max_task_duration: agent.max_task_duration().unwrap_or_default(),
         })
     }
 

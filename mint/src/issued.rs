@@ -1,9 +1,25 @@
 use std::fmt;
 use std::time::Duration;
 
-/// A token that the mint has signed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Kind {
+    Token,
+    Grant,
+}
+
+impl Kind {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Token => "token",
+            Self::Grant => "grant",
+        }
+    }
+}
+
+/// A delegation token or a grant that the mint has signed.
 pub struct Issued {
     pub(crate) token: String,
+    pub(crate) kind: Kind,
     pub(crate) id: String,
     pub(crate) hops: u64,
     pub(crate) expires_in: Duration,
@@ -17,7 +33,10 @@ impl Issued {
 
     /// Its RFC 8693 `issued_token_type`.
     pub fn token_type(&self) -> &'static str {
-        "urn:ietf:params:oauth:token-type:jwt"
+        match self.kind {
+            Kind::Token => "urn:ietf:params:oauth:token-type:jwt",
+            Kind::Grant => "urn:ietf:params:oauth:token-type:refresh_token",
+        }
     }
 
     /// How long it has to live.
@@ -29,6 +48,7 @@ impl Issued {
 impl fmt::Debug for Issued {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Issued")
+            .field("kind", &self.kind)
             .field("id", &self.id)
             .field("expires_in", &self.expires_in)
             .finish_non_exhaustive()

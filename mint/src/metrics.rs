@@ -11,6 +11,7 @@ type Label = [(&'static str, &'static str); 1];
 pub(crate) struct Metrics {
     issued: Family<Label, Counter>,
     refused: Family<Label, Counter>,
+    introspections: Family<Label, Counter>,
     duration: Histogram,
 }
 
@@ -19,6 +20,7 @@ impl Metrics {
         Self {
             issued: Family::default(),
             refused: Family::default(),
+            introspections: Family::default(),
             // From 25 µs, one signature, to 6.5 s, a key fetch that times out.
             duration: Histogram::new(exponential_buckets(25e-6, 4.0, 10)),
         }
@@ -28,6 +30,11 @@ impl Metrics {
         let registry = registry.sub_registry_with_prefix("procura_mint");
         registry.register("issued", "Exchanges that succeeded", self.issued.clone());
         registry.register("refused", "Exchanges that failed", self.refused.clone());
+        registry.register(
+            "introspections",
+            "Questions about a token",
+            self.introspections.clone(),
+        );
         registry.register_with_unit(
             "exchange_duration",
             "Time taken over an exchange",
@@ -42,6 +49,12 @@ impl Metrics {
 
     pub(crate) fn count_refused(&self, reason: &'static str) {
         self.refused.get_or_create(&[("reason", reason)]).inc();
+    }
+
+    pub(crate) fn count_introspection(&self, result: &'static str) {
+        self.introspections
+            .get_or_create(&[("result", result)])
+            .inc();
     }
 
     pub(crate) fn time_exchange(&self, duration: Duration) {

@@ -2,22 +2,21 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Instant;
 
-use procura_jwks::{Clock, KeySet, Timestamp};
-use procura_verify::{AgentName, DELEGATION_TOKEN_TYPE, MAX_DELEGATION_BYTES};
+use procura_jwks::{Clock, KeySet};
 use prometheus_client::registry::Registry;
 
 use crate::audit::Trail;
-use crate::claims::{Actors, Payload, unique_id};
+use crate::claims::Draft;
 use crate::metrics::Metrics;
 use crate::request::{TokenRequest, TokenType, Wanted};
-use crate::rules::{Permit, Rules};
-use crate::subject::Subject;
+use crate::rules::Rules;
+use crate::subject::{Proof, Subject};
 use crate::verification::SubjectVerifier;
 use crate::{Caller, Issued, Reason, Refusal, SigningKeys, WorkloadAuthenticator, assertion};
 
 /// Issues delegation tokens. It keeps no state but its keys, and clones share them.
 #[derive(Clone)]
-pub struct Mint(Arc<Parts>);
+pub struct Mint(pub(crate) Arc<Parts>);
 
 pub(crate) struct Parts {
     pub(crate) issuer: String,
@@ -30,10 +29,6 @@ pub(crate) struct Parts {
 }
 
 impl Mint {
-    pub(crate) fn new(parts: Parts) -> Self {
-        Self(Arc::new(parts))
-    }
-
     /// The `iss` of its tokens.
     pub fn issuer(&self) -> &str {
         &self.0.issuer
@@ -74,83 +69,63 @@ impl Mint {
 impl Parts {
     async fn exchange(&self, form: &[u8], trail: &mut Trail) -> Result<Issued, Refusal> {
         let request = TokenRequest::parse(form)?;
-        let Wanted::Token(target) = &request.wanted;
-        trail.target = Some(target.clone());
+        trail.target = request.wanted.target().cloned();
 
         // The caller comes first, so that strangers learn nothing of users or agents.
         let caller = self.identify(&request.actor_token).await?;
         trail.caller = Some(caller.name.clone());
-
-        let subject = trail.subject.insert(match request.subject_type {
-            TokenType::Jwt => self
-                .subjects
-                .verify(&request.subject_token)
-                .await
-                .map_err(Refusal::of_subject)?,
-            TokenType::UnsignedJson => {
-                assertion::read(&request.subject_token, &caller.name)?.into()
-            }
-        });
+        let subject = trail
+            .subject
+            .insert(self.read_subject(&request, &caller).await?);
 
         let now = self.clock.now();
-        let permit = self.rules.permit_token(&caller, subject, target, now)?;
-        self.sign(&caller.name, subject, target, &permit, now)
+        let permit = match &request.wanted {
+            Wanted::Token(target) => self.rules.permit_token(&caller, subject, target, now),
+            Wanted::Grant => self.rules.permit_grant(&caller, subject, now),
+        }?;
+        let draft = Draft {
+            issuer: &self.issuer,
+            caller: &caller.name,
+            subject,
+            wanted: &request.wanted,
+            permit,
+        };
+        draft.sign(&*self.keys.signer(), now)
     }
 
-    async fn identify(&self, actor_token: &str) -> Result<Caller, Refusal> {
+    pub(crate) async fn identify(&self, actor_token: &str) -> Result<Caller, Refusal> {
         let account = self.workloads.authenticate(actor_token, self.clock.now());
         self.rules
             .identify(&account.await.map_err(Refusal::of_actor)?)
     }
 
-    fn sign(
+    async fn read_subject(
         &self,
-        caller: &AgentName,
-        subject: &Subject,
-        target: &AgentName,
-        permit: &Permit,
-        now: Timestamp,
-    ) -> Result<Issued, Refusal> {
-        let cannot_sign = |error| Reason::Unavailable.because(error);
-        let id = unique_id().map_err(cannot_sign)?;
-        let payload = Payload {
-            iss: &self.issuer,
-            sub: &subject.user.name,
-            aud: &target.audience(),
-            act: Some(Actors {
-                latest: caller,
-                earlier: &subject.actors,
-            }),
-            origin: &subject.user.origin,
-            del: permit.hops(),
-            iat: now,
-            exp: permit.expires_at(),
-            jti: &id,
-            txn: subject.transaction.as_deref().unwrap_or(&id),
-            sub_iss: subject.user.issuer.as_deref(),
-            sub_scope: subject.user.scope.as_deref(),
-        };
-        let token = payload
-            .sign(&*self.keys.signer(), DELEGATION_TOKEN_TYPE)
-            .map_err(cannot_sign)?;
-        if token.len() > MAX_DELEGATION_BYTES {
-            return Err(Reason::InvalidSubject.because(format_args!(
-                "with this user and chain of agents the token would pass the limit of {} KiB",
-                MAX_DELEGATION_BYTES / 1024
-            )));
+        request: &TokenRequest<'_>,
+        caller: &Caller,
+    ) -> Result<Arc<Subject>, Refusal> {
+        let token = &request.subject_token;
+        if request.subject_type == TokenType::UnsignedJson {
+            return assertion::read(token, &caller.name).map(Arc::new);
         }
-        Ok(Issued {
-            token,
-            id,
-            hops: permit.hops(),
-            expires_in: permit.expires_at().since(now),
-        })
+        let subject = self
+            .subjects
+            .verify(token)
+            .await
+            .map_err(Refusal::of_subject)?;
+        let is_grant = matches!(subject.proof, Proof::Grant { .. });
+        if is_grant != (request.subject_type == TokenType::Grant) {
+            return Err(Reason::InvalidSubject.because(
+                "subject_token_type must be refresh_token for a grant, and only for one",
+            ));
+        }
+        Ok(subject)
     }
 
     fn record(&self, trail: &Trail, outcome: Result<&Issued, &Refusal>) {
-        trail.log(outcome);
+        trail.log_exchange(outcome);
         match outcome {
-            Ok(_) => self.metrics.count_issued("token"),
+            Ok(issued) => self.metrics.count_issued(issued.kind.as_str()),
             Err(refusal) => self.metrics.count_refused(refusal.reason().as_str()),
         }
     }

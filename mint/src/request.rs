@@ -17,6 +17,8 @@ pub(crate) enum TokenType {
     Jwt,
     /// A user whom the caller vouches for.
     UnsignedJson,
+    /// A grant for a long task, which travels as a refresh token.
+    Grant,
 }
 
 /// What the caller asks for.
@@ -24,6 +26,8 @@ pub(crate) enum TokenType {
 pub(crate) enum Wanted {
     /// A delegation token for this target.
     Token(AgentName),
+    /// A grant, to exchange for tokens later.
+    Grant,
 }
 
 /// A well-formed request. Nothing in it has been verified.
@@ -70,7 +74,7 @@ impl<'a> TokenRequest<'a> {
             subject_type: TokenType::parse(&subject_type.required()?).ok_or_else(|| {
                 wrong_type(
                     "subject_token_type",
-                    "jwt, access_token, id_token or unsigned_json",
+                    "jwt, access_token, id_token, refresh_token or unsigned_json",
                 )
             })?,
             wanted: Wanted::parse(requested_type, audience)?,
@@ -88,7 +92,18 @@ impl Wanted {
                     Reason::TargetNotAllowed
                         .because("audience must be agent-facade:<namespace>/<name>")
                 }),
-            _ => Err(wrong_type("requested_token_type", "jwt")),
+            Some(TokenType::Grant) => match audience.optional() {
+                None => Ok(Self::Grant),
+                Some(_) => Err(Reason::Malformed.because("a grant has no audience: leave it out")),
+            },
+            _ => Err(wrong_type("requested_token_type", "jwt or refresh_token")),
+        }
+    }
+
+    pub(crate) fn target(&self) -> Option<&AgentName> {
+        match self {
+            Self::Token(target) => Some(target),
+            Self::Grant => None,
         }
     }
 }
@@ -98,6 +113,7 @@ impl TokenType {
         match urn.strip_prefix(TOKEN_TYPE_PREFIX)? {
             "jwt" | "access_token" | "id_token" => Some(Self::Jwt),
             "unsigned_json" => Some(Self::UnsignedJson),
+            "refresh_token" => Some(Self::Grant),
             _ => None,
         }
     }

@@ -3,7 +3,9 @@
 use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::{Request, State};
-use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, PRAGMA, RETRY_AFTER};
+use axum::http::header::{
+    AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE, PRAGMA, RETRY_AFTER, WWW_AUTHENTICATE,
+};
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
@@ -16,6 +18,7 @@ use crate::request::TOKEN_EXCHANGE;
 use crate::{Issued, Mint, Reason, Refusal};
 
 const TOKEN_PATH: &str = "/token";
+const INTROSPECTION_PATH: &str = "/introspect";
 const JWKS_PATH: &str = "/.well-known/jwks.json";
 const METADATA_PATH: &str = "/.well-known/oauth-authorization-server";
 
@@ -30,6 +33,7 @@ impl Mint {
     pub fn router<S>(&self) -> Router<S> {
         Router::new()
             .route(TOKEN_PATH, post(token))
+            .route(INTROSPECTION_PATH, post(introspect))
             .route(JWKS_PATH, get(jwks))
             .route(METADATA_PATH, get(metadata))
             .route("/healthz", get(async || "ok\n"))
@@ -48,6 +52,35 @@ async fn token(State(mint): State<Mint>, request: Request) -> Response {
     outcome.into_response()
 }
 
+async fn introspect(State(mint): State<Mint>, request: Request) -> Response {
+    let (head, body) = request.into_parts();
+    let answer = async {
+        let bearer = bearer(&head.headers).ok_or_else(|| {
+            Reason::InvalidActor.because("send the agent's ServiceAccount token as the bearer")
+        })?;
+        let body = read_form(&head.headers, body).await?;
+        let [token] = form::read(&body, ["token"])?;
+        mint.introspect(bearer, &token.required()?).await
+    };
+    match answer.await {
+        Ok(active) => private(json!({"active": active}).to_string()),
+        Err(refusal) if matches!(refusal.reason(), Reason::Malformed | Reason::Unavailable) => {
+            refusal.into_response()
+        }
+        Err(refusal) => {
+            let challenge = [(WWW_AUTHENTICATE, r#"Bearer error="invalid_token""#)];
+            (StatusCode::UNAUTHORIZED, challenge, refusal).into_response()
+        }
+    }
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme
+        .eq_ignore_ascii_case("bearer")
+        .then_some(token.trim())
+}
+
 async fn jwks(State(mint): State<Mint>) -> Response {
     public(mint.key_set().to_json())
 }
@@ -57,6 +90,7 @@ async fn metadata(State(mint): State<Mint>) -> Response {
     let metadata = json!({
         "issuer": mint.issuer(),
         "token_endpoint": format!("{base}{TOKEN_PATH}"),
+        "introspection_endpoint": format!("{base}{INTROSPECTION_PATH}"),
         "jwks_uri": format!("{base}{JWKS_PATH}"),
         "grant_types_supported": [TOKEN_EXCHANGE],
         "response_types_supported": [],

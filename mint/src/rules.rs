@@ -1,33 +1,35 @@
-//! The decision: a function of the caller, the subject, the directory and the time.
+//! The decisions: functions of the caller, the subject, the directory and the time.
 
 use std::time::Duration;
 
 use procura_jwks::{Excerpt, Timestamp, TokenError, Validity};
 use procura_verify::{AgentName, LEEWAY};
 
-use crate::subject::{Proof, Subject};
+use crate::subject::{Login, Proof, Subject};
 use crate::{AgentDirectory, CallDenied, Caller, Reason, Refusal, ServiceAccount, Unidentified};
 
 pub(crate) struct Rules {
     pub(crate) directory: Box<dyn AgentDirectory>,
     pub(crate) max_depth: u8,
     pub(crate) token_ttl: Duration,
+    pub(crate) max_task_duration: Duration,
 }
 
-/// The terms on which a token may be issued. Only [`Rules`] makes one.
+/// The terms on which a token or a grant may be signed. Only [`Rules`] can make one.
 #[derive(Debug)]
-pub(crate) struct Permit {
-    hops: u64,
-    expires_at: Timestamp,
+pub(crate) struct Permit(Terms);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Terms {
+    pub(crate) hops: u64,
+    pub(crate) issued_at: Timestamp,
+    pub(crate) expires_at: Timestamp,
+    pub(crate) deadline: Option<Timestamp>,
 }
 
 impl Permit {
-    pub(crate) fn hops(&self) -> u64 {
-        self.hops
-    }
-
-    pub(crate) fn expires_at(&self) -> Timestamp {
-        self.expires_at
+    pub(crate) fn terms(&self) -> Terms {
+        self.0
     }
 }
 
@@ -52,14 +54,105 @@ impl Rules {
         target: &AgentName,
         now: Timestamp,
     ) -> Result<Permit, Refusal> {
-        let subject_expiry = admit(caller, subject, now)?;
+        let subject_expiry = self.admit(caller, subject, now)?;
         self.check_call(&caller.name, target)
             .map_err(|why| Reason::TargetNotAllowed.because(why))?;
-        let expires_at = now + self.token_ttl;
-        Ok(Permit {
+        Ok(Permit(Terms {
             hops: self.hops_left(subject)?,
-            expires_at: subject_expiry.map_or(expires_at, |limit| limit.min(expires_at)),
-        })
+            issued_at: now,
+            expires_at: earliest(now + self.token_ttl, subject_expiry),
+            deadline: subject.deadline,
+        }))
+    }
+
+    pub(crate) fn permit_grant(
+        &self,
+        caller: &Caller,
+        subject: &Subject,
+        now: Timestamp,
+    ) -> Result<Permit, Refusal> {
+        let subject_expiry = self.admit(caller, subject, now)?;
+        let (issued_at, limit) = match subject.proof {
+            // Renewal gains nothing, or an agent could outlast its own limit within the deadline.
+            Proof::Grant { granted_at, .. } => (granted_at, subject_expiry),
+            _ => (now, subject.deadline),
+        };
+        let expires_at = earliest(issued_at + self.task_duration(caller)?, limit);
+        Ok(Permit(Terms {
+            hops: self.hops_left(subject)?,
+            issued_at,
+            expires_at,
+            deadline: subject.deadline.or(Some(expires_at)),
+        }))
+    }
+
+    /// Checks that a delegation token for `target` could still be issued along the same chain.
+    pub(crate) fn confirm(
+        &self,
+        target: &Caller,
+        subject: &Subject,
+        now: Timestamp,
+    ) -> Result<(), Refusal> {
+        if !matches!(subject.proof, Proof::Delegation { .. }) {
+            return Err(Reason::InvalidSubject.because("it is not a delegation token"));
+        }
+        self.admit(target, subject, now)?;
+        if subject.actors.len() > usize::from(self.max_depth) {
+            return Err(Reason::DepthExceeded.because("its chain is longer than the limit is now"));
+        }
+        self.check_chain(&subject.actors, &target.name)
+    }
+
+    /// Checks that `subject` is the caller's to use now, and says when it stops being so.
+    fn admit(
+        &self,
+        caller: &Caller,
+        subject: &Subject,
+        now: Timestamp,
+    ) -> Result<Option<Timestamp>, Refusal> {
+        let name = &caller.name;
+        let validity = match &subject.proof {
+            Proof::Assertion => return check_may_assert(caller).map(|()| None),
+            Proof::UserToken {
+                login,
+                may_act,
+                validity,
+            } => {
+                check_login(caller, login)?;
+                check_may_act(name, may_act.as_deref())?;
+                *validity
+            }
+            Proof::Delegation {
+                addressee: owner, ..
+            }
+            | Proof::Grant { holder: owner, .. }
+                if owner != name =>
+            {
+                return Err(Reason::InvalidSubject.because(format_args!(
+                    "the token is addressed to {owner}, so {name} cannot use it"
+                )));
+            }
+            Proof::Delegation { validity, .. } => *validity,
+            // A grant lasts for hours, so all that allowed it must still hold.
+            Proof::Grant {
+                login,
+                granted_at,
+                expires_at,
+                ..
+            } => {
+                match login {
+                    Some(login) => check_login(caller, login)?,
+                    None if subject.actors.is_empty() => check_may_assert(caller)?,
+                    None => self.check_chain(&subject.actors, name)?,
+                }
+                Validity {
+                    expires_at: (*granted_at + self.task_duration(caller)?).min(*expires_at),
+                    not_before: None,
+                }
+            }
+        };
+        check_in_date(validity, now).map_err(Refusal::of_subject)?;
+        Ok(Some(validity.expires_at))
     }
 
     fn check_call(&self, caller: &AgentName, target: &AgentName) -> Result<(), String> {
@@ -69,6 +162,16 @@ impl Rules {
             Err(CallDenied::OtherNamespace)
         };
         verdict.map_err(|why| format!("{caller} may not call {target}: {why}"))
+    }
+
+    /// Checks each hop that led through `actors`, the latest first, to `last`.
+    fn check_chain(&self, actors: &[AgentName], last: &AgentName) -> Result<(), Refusal> {
+        let targets = std::iter::once(last).chain(actors);
+        (actors.iter().zip(targets))
+            .try_for_each(|(caller, target)| self.check_call(caller, target))
+            .map_err(|why| {
+                Reason::InvalidSubject.because(format_args!("a hop is no longer allowed: {why}"))
+            })
     }
 
     fn hops_left(&self, subject: &Subject) -> Result<u64, Refusal> {
@@ -82,60 +185,59 @@ impl Rules {
             hops => Ok(hops),
         }
     }
-}
 
-/// Checks that `subject` is the caller's to exchange now, and says when it stops being so.
-fn admit(caller: &Caller, subject: &Subject, now: Timestamp) -> Result<Option<Timestamp>, Refusal> {
-    let name = &caller.name;
-    let validity = match &subject.proof {
-        Proof::UserToken {
-            issuer,
-            audiences,
-            default_audience,
-            may_act,
-            validity,
-        } => {
-            let expected = user_audience(caller, issuer, default_audience.as_deref())?;
-            check_audience(audiences, expected).map_err(Refusal::of_subject)?;
-            if let Some(other) = may_act.as_deref().filter(|&actor| actor != name.actor()) {
-                return Err(Reason::InvalidSubject.because(format_args!(
-                    "the user token's may_act.sub is {}, not {}",
-                    Excerpt::from(other),
-                    name.actor()
-                )));
-            }
-            *validity
+    fn task_duration(&self, caller: &Caller) -> Result<Duration, Refusal> {
+        if self.max_task_duration.as_secs() == 0 {
+            return Err(Reason::GrantNotAllowed
+                .because("grants are off: start the mint with --max-task-duration"));
         }
-        Proof::Delegation {
-            addressee,
-            validity,
-        } if addressee == name => *validity,
-        Proof::Delegation { addressee, .. } => {
-            return Err(Reason::InvalidSubject.because(format_args!(
-                "the delegation token is addressed to {addressee}, so {name} cannot exchange it"
+        if caller.max_task_duration.as_secs() == 0 {
+            return Err(Reason::GrantNotAllowed.because(format_args!(
+                "{} may hold no grant: annotate it with procura/max-task-duration",
+                caller.name
             )));
         }
-        Proof::Assertion => return check_may_assert(caller).map(|()| None),
-    };
-    check_in_date(validity, now).map_err(Refusal::of_subject)?;
-    Ok(Some(validity.expires_at))
+        Ok(caller.max_task_duration.min(self.max_task_duration))
+    }
 }
 
-/// The audience that marks a token from `issuer` as issued for `caller`.
-fn user_audience<'a>(
-    caller: &'a Caller,
-    issuer: &str,
-    default: Option<&'a str>,
-) -> Result<&'a str, Refusal> {
-    let sign_in = caller.sign_in.as_ref().filter(|own| own.issuer == issuer);
-    let audience = sign_in.map(|own| own.audience.as_str()).or(default);
-    audience.ok_or_else(|| {
-        Reason::InvalidSubject.because(format_args!(
-            "no audience is known for {}'s users from {issuer}: set the agent's \
-             externalAuth.oidc to exactly that issuer, or start the mint with --user-audience",
-            caller.name
-        ))
-    })
+fn earliest(moment: Timestamp, limit: Option<Timestamp>) -> Timestamp {
+    limit.map_or(moment, |limit| limit.min(moment))
+}
+
+/// Checks that the user's token was issued for `caller`.
+fn check_login(caller: &Caller, login: &Login) -> Result<(), Refusal> {
+    let sign_in = (caller.sign_in.as_ref()).filter(|own| own.issuer == login.issuer);
+    let Some(expected) = sign_in
+        .map(|own| &own.audience)
+        .or(login.default_audience.as_ref())
+    else {
+        return Err(Reason::InvalidSubject.because(format_args!(
+            "no audience is known for {}'s users from {}: set the agent's externalAuth.oidc to \
+             exactly that issuer, or start the mint with --user-audience",
+            caller.name, login.issuer
+        )));
+    };
+    if login.audiences.contains(expected) {
+        return Ok(());
+    }
+    Err(Refusal::of_subject(TokenError::WrongAudience {
+        found: login.audiences.join(", ").as_str().into(),
+        expected: expected.as_str().into(),
+    }))
+}
+
+fn check_may_act(caller: &AgentName, may_act: Option<&str>) -> Result<(), Refusal> {
+    match may_act {
+        Some(other) if other != caller.actor() => {
+            Err(Reason::InvalidSubject.because(format_args!(
+                "the user token's may_act.sub is {}, not {}",
+                Excerpt::from(other),
+                caller.actor()
+            )))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn check_may_assert(caller: &Caller) -> Result<(), Refusal> {
@@ -146,16 +248,6 @@ fn check_may_assert(caller: &Caller) -> Result<(), Refusal> {
         "{} may not assert users (procura/assert-users): send the user's own token",
         caller.name
     )))
-}
-
-fn check_audience(audiences: &[String], expected: &str) -> Result<(), TokenError> {
-    if audiences.iter().any(|audience| audience == expected) {
-        return Ok(());
-    }
-    Err(TokenError::WrongAudience {
-        found: audiences.join(", ").as_str().into(),
-        expected: expected.into(),
-    })
 }
 
 /// `exp` gets no leeway: a token minted from an expired one would be born expired.

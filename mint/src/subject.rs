@@ -1,6 +1,6 @@
 //! A subject token, reduced to what the decision needs.
 
-use procura_jwks::Validity;
+use procura_jwks::{Timestamp, Validity};
 use procura_verify::{AgentName, Origin};
 
 /// What an authentic subject token says. Whether it is in date, and whether it is the caller's to
@@ -14,6 +14,8 @@ pub(crate) struct Subject {
     pub(crate) hops_left: u64,
     /// Absent at the start of a chain.
     pub(crate) transaction: Option<String>,
+    /// Fixed by the chain's first grant. Nothing that follows outlives it.
+    pub(crate) deadline: Option<Timestamp>,
     pub(crate) proof: Proof,
 }
 
@@ -33,10 +35,7 @@ pub(crate) struct User {
 pub(crate) enum Proof {
     /// An identity provider signed for the user.
     UserToken {
-        issuer: String,
-        audiences: Vec<String>,
-        /// The issuer's audience for agents that name none.
-        default_audience: Option<String>,
+        login: Login,
         may_act: Option<String>,
         validity: Validity,
     },
@@ -45,6 +44,33 @@ pub(crate) enum Proof {
         addressee: AgentName,
         validity: Validity,
     },
+    /// This mint let one agent go on acting after the subject that it showed has expired.
+    Grant {
+        holder: AgentName,
+        /// Present if that subject was the user's own token.
+        login: Option<Login>,
+        granted_at: Timestamp,
+        expires_at: Timestamp,
+    },
     /// The caller's word.
     Assertion,
+}
+
+/// Whom an identity provider issued a user's token for.
+#[derive(Debug)]
+pub(crate) struct Login {
+    pub(crate) issuer: String,
+    pub(crate) audiences: Vec<String>,
+    /// The issuer's audience for agents that name none.
+    pub(crate) default_audience: Option<String>,
+}
+
+impl Proof {
+    pub(crate) fn login(&self) -> Option<&Login> {
+        match self {
+            Self::UserToken { login, .. } => Some(login),
+            Self::Grant { login, .. } => login.as_ref(),
+            Self::Delegation { .. } | Self::Assertion => None,
+        }
+    }
 }

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use procura_jwks::{Claims, KeySource, TokenCache, TokenError, UnverifiedToken};
-use procura_verify::{
-    AgentName, DELEGATION_TOKEN_TYPE, Delegation, Origin, ProviderToken, TrustedIssuer,
-};
+use procura_jwks::{Claims, KeySource, TokenCache, TokenError, UnverifiedToken, VerifiedToken};
+use procura_verify::{Origin, ProviderToken, TrustedIssuer};
 
-use crate::subject::{Proof, Subject, User};
+use crate::own_tokens;
+use crate::subject::{Login, Proof, Subject, User};
 
 /// An identity provider whose users the mint counts as verified.
 #[derive(Clone, Debug)]
@@ -36,6 +35,19 @@ impl UserIssuer {
         self.trusted.issuer()
     }
 
+    pub(crate) fn find<'a>(trusted: &'a [Self], name: &str) -> Result<&'a Self, TokenError> {
+        let found = trusted.iter().find(|issuer| issuer.name() == name);
+        found.ok_or_else(|| TokenError::wrong_issuer(name, trusted.iter().map(Self::name)))
+    }
+
+    pub(crate) fn login(&self, audiences: Vec<String>) -> Login {
+        Login {
+            issuer: self.name().to_owned(),
+            audiences,
+            default_audience: self.audience.clone(),
+        }
+    }
+
     fn read(&self, token: &ProviderToken<'_>) -> Result<Subject, TokenError> {
         let claims = token.claims();
         // Exchanging a token that some agent already acts under would restart its chain.
@@ -58,10 +70,9 @@ impl UserIssuer {
             actors: Vec::new(),
             hops_left: u64::MAX,
             transaction: None,
+            deadline: None,
             proof: Proof::UserToken {
-                issuer: self.name().to_owned(),
-                audiences: token.audiences().to_vec(),
-                default_audience: self.audience.clone(),
+                login: self.login(token.audiences().to_vec()),
                 may_act: may_act(claims)?,
                 validity: token.validity(),
             },
@@ -110,59 +121,19 @@ impl SubjectVerifier {
         let token = UnverifiedToken::parse(text)?;
         let found = token.unverified_claims().string("iss")?;
         if found == self.own_issuer {
-            return self.verify_own(token);
+            let token = token.verify(&self.own_keys)?;
+            return Ok(self.remember(&token, own_tokens::read(&token, &self.user_issuers)?));
         }
-        let Some(issuer) = self
-            .user_issuers
-            .iter()
-            .find(|issuer| issuer.name() == found)
-        else {
-            let trusted = self.user_issuers.iter().map(UserIssuer::name);
-            return Err(TokenError::wrong_issuer(found, trusted));
-        };
+        let issuer = UserIssuer::find(&self.user_issuers, found)?;
         let token = verify_provider_token(&issuer.trusted, token, text).await?;
-        let subject = Arc::new(issuer.read(&token)?);
-        self.seen.insert(token.verified(), Arc::clone(&subject));
-        Ok(subject)
+        Ok(self.remember(token.verified(), issuer.read(&token)?))
     }
 
-    fn verify_own(&self, token: UnverifiedToken<'_>) -> Result<Arc<Subject>, TokenError> {
-        if !token.has_type(DELEGATION_TOKEN_TYPE) {
-            return Err(TokenError::WrongType {
-                found: token.token_type().map(Into::into),
-                expected: DELEGATION_TOKEN_TYPE,
-            });
-        }
-        let token = token.verify(&self.own_keys)?;
-        let subject = Arc::new(onward(&Delegation::read(&token)?)?);
-        self.seen.insert(&token, Arc::clone(&subject));
-        Ok(subject)
+    fn remember(&self, token: &VerifiedToken<'_>, subject: Subject) -> Arc<Subject> {
+        let subject = Arc::new(subject);
+        self.seen.insert(token, Arc::clone(&subject));
+        subject
     }
-}
-
-/// What the target of `delegation` may pass on.
-fn onward(delegation: &Delegation) -> Result<Subject, TokenError> {
-    let origin = if delegation.is_verified() {
-        Origin::Oidc
-    } else {
-        Origin::A2aAsserted
-    };
-    Ok(Subject {
-        user: User {
-            name: delegation.user().to_owned(),
-            origin,
-            issuer: delegation.user_issuer().map(str::to_owned),
-            scope: delegation.user_scope().map(str::to_owned),
-        },
-        actors: delegation.actors().cloned().collect(),
-        hops_left: delegation.hops() - 1,
-        transaction: delegation.transaction().map(str::to_owned),
-        proof: Proof::Delegation {
-            addressee: AgentName::from_audience(delegation.audience())
-                .map_err(|_| TokenError::invalid_claim("aud", "an agent's facade"))?,
-            validity: delegation.validity(),
-        },
-    })
 }
 
 /// Verifies `token`, parsed from `text`, and waits for fresher keys if it names an unknown one.

@@ -68,6 +68,12 @@ pub(crate) struct Args {
     #[arg(default_value_t = DEFAULT_TOKEN_TTL.into())]
     token_ttl: humantime::Duration,
 
+    /// The longest life of a grant, which lets an agent annotated procura/max-task-duration act
+    /// after its user's token has expired. 0 allows no grants
+    #[arg(long, env = "PROCURA_MAX_TASK_DURATION", value_name = "DURATION")]
+    #[arg(default_value = "0")]
+    max_task_duration: humantime::Duration,
+
     /// The algorithm to sign with. Changing it rotates the keys
     #[arg(long, env = "PROCURA_ALGORITHM", value_name = "ALG")]
     #[arg(default_value_t, value_parser = signing_algorithm())]
@@ -88,6 +94,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let builder = Mint::builder(args.issuer(&server)?, agents, workloads)
         .max_depth(args.delegation_max_a2a_depth)
         .token_ttl(args.token_ttl.into())
+        .max_task_duration(args.max_task_duration.into())
         .algorithm(args.algorithm);
     let builder = user_issuers
         .into_iter()

@@ -3,7 +3,10 @@
 mod agents;
 mod assertions;
 mod chains;
+mod grant_sequences;
+mod grants;
 mod http;
+mod introspection;
 mod requests;
 mod setup;
 mod users;

@@ -85,7 +85,7 @@ pub(crate) struct World {
     pub(crate) mint: Mint,
     pub(crate) login: Issuer,
     pub(crate) cluster: Issuer,
-    manifests: Manifests,
+    pub(crate) manifests: Manifests,
     feed: Feed,
     now: Arc<AtomicI64>,
 }
@@ -125,6 +125,10 @@ impl World {
             .map(|resource| format!("---\n{resource}\n"));
         let snapshot = Snapshot::from_yaml(&documents.collect::<String>()).unwrap();
         self.feed.replace(snapshot.resources().to_vec());
+    }
+
+    pub(crate) fn clock(&self) -> Clock {
+        clock(&self.now)
     }
 
     pub(crate) fn wait(&self, seconds: i64) {
@@ -204,12 +208,14 @@ fn builder(
     cluster: &Issuer,
     now: &Arc<AtomicI64>,
 ) -> MintBuilder {
-    let now = Arc::clone(now);
     Mint::builder(MINT, agents.clone(), WorkloadIssuer::new(cluster.trusted()))
         .trust(UserIssuer::new(login.trusted()))
-        .clock(Clock::from_fn(move || {
-            Timestamp::from_unix(now.load(Ordering::SeqCst))
-        }))
+        .clock(clock(now))
+}
+
+fn clock(now: &Arc<AtomicI64>) -> Clock {
+    let now = Arc::clone(now);
+    Clock::from_fn(move || Timestamp::from_unix(now.load(Ordering::SeqCst)))
 }
 
 pub(crate) fn token_type(name: &str) -> String {
