@@ -6,19 +6,21 @@ use std::time::Duration;
 
 use http::Method;
 use procura_jwks::{FetchError, HttpClient};
-use procura_verify::AgentName;
+use procura_verify::{AgentName, Confirmation};
 use reqwest::RequestBuilder;
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use url::Url;
 
 use super::cache::{AnswerCache, RequestKey, Reusable};
-use super::reply::{self, Issued};
-use super::subject::JWT;
-use super::{DelegationToken, MintError, Subject, read_token_file};
+use super::reply::{self, Introspection, Issued};
+use super::subject::{GRANT, JWT};
+use super::{DelegationToken, Grant, MintError, Subject, read_token_file};
 
 const TOKEN_EXCHANGE: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
 const MAX_TOKEN_REUSE: Duration = Duration::from_mins(5);
+/// Short, because the time that a grant has been reused for is lost to the task that gets it.
+const MAX_GRANT_REUSE: Duration = Duration::from_secs(30);
 
 /// Gets one agent's delegation tokens from a mint. Clones share a cache and connections.
 #[derive(Clone)]
@@ -29,6 +31,8 @@ struct Shared {
     service_account_token_file: PathBuf,
     http: HttpClient,
     tokens: AnswerCache<DelegationToken>,
+    grants: AnswerCache<Grant>,
+    confirmations: AnswerCache<Confirmation>,
 }
 
 /// A token exchange, ready to send.
@@ -65,6 +69,8 @@ impl MintClient {
             service_account_token_file: service_account_token_file.into(),
             http,
             tokens: AnswerCache::new(),
+            grants: AnswerCache::new(),
+            confirmations: AnswerCache::new(),
         })))
     }
 
@@ -96,6 +102,39 @@ impl MintClient {
             let key = RequestKey::new(&exchange.form());
             self.0.tokens.forget(key, token).await;
         }
+    }
+
+    /// A grant for `subject`, to get while its token is still valid and to exchange, as
+    /// [`Subject::Grant`], for as long as a task runs. The agent must be annotated
+    /// `procura/max-task-duration`.
+    pub async fn grant(&self, subject: &Subject) -> Result<Grant, MintError> {
+        let exchange = self.prepare(subject, ("requested_token_type", GRANT.to_owned()))?;
+        let form = exchange.form();
+        let ask = async || {
+            let issued: Issued = self.post("token", |request| request.form(&form)).await?;
+            Ok(Reusable {
+                answer: Grant::read(&issued.access_token).map_err(unusable)?,
+                reuse_for: MAX_GRANT_REUSE.min(issued.life() / 10),
+            })
+        };
+        self.0.grants.get_or_ask(RequestKey::new(&form), ask).await
+    }
+
+    /// Asks whether a delegation token that this agent was given still stands. As a
+    /// [`UserConfirmer`](procura_verify::UserConfirmer) the client also keeps the answer.
+    pub async fn introspect(&self, token: &SecretString) -> Result<bool, MintError> {
+        let bearer = self.service_account_token()?;
+        let answer: Introspection = self
+            .post("introspect", |request| {
+                let form = [("token", token.expose_secret())];
+                request.bearer_auth(bearer.expose_secret()).form(&form)
+            })
+            .await?;
+        Ok(answer.active)
+    }
+
+    pub(super) fn confirmations(&self) -> &AnswerCache<Confirmation> {
+        &self.0.confirmations
     }
 
     fn prepare<'a>(

@@ -1,7 +1,8 @@
-//! The client of the mint: token exchange and its cache.
+//! The client of the mint: token exchange, grants and introspection, with their caches.
 
 mod cache;
 mod client;
+mod confirm;
 mod error;
 mod reply;
 mod subject;
@@ -11,6 +12,6 @@ mod token_file;
 
 pub use client::MintClient;
 pub use error::MintError;
-pub use reply::DelegationToken;
+pub use reply::{DelegationToken, Grant};
 pub use subject::{AssertedUser, Subject};
 pub use token_file::read_token_file;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use http::{HeaderValue, StatusCode};
 use procura_jwks::{Excerpt, FetchError, HttpClient, Timestamp, TokenError, UnverifiedToken};
 use procura_verify::Origin;
+use secrecy::SecretString;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -80,6 +81,35 @@ impl DelegationToken {
     pub fn expires_at(&self) -> Timestamp {
         self.0.expires_at
     }
+}
+
+/// Lets this agent go on getting tokens for a user whose own token has expired.
+#[derive(Clone, Debug)]
+pub struct Grant {
+    pub(super) token: SecretString,
+    expires_at: Timestamp,
+}
+
+impl Grant {
+    pub(super) fn read(text: &str) -> Result<Self, TokenError> {
+        let validity = UnverifiedToken::parse(text)?
+            .unverified_claims()
+            .validity()?;
+        Ok(Self {
+            token: text.into(),
+            expires_at: validity.expires_at,
+        })
+    }
+
+    /// When the mint stops accepting it, by the mint's clock.
+    pub fn expires_at(&self) -> Timestamp {
+        self.expires_at
+    }
+}
+
+#[derive(Deserialize)]
+pub(super) struct Introspection {
+    pub(super) active: bool,
 }
 
 #[derive(Deserialize)]

@@ -4,9 +4,10 @@ use procura_verify::{Identity, Origin};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 
-use super::MintError;
+use super::{Grant, MintError};
 
 pub(super) const JWT: &str = "urn:ietf:params:oauth:token-type:jwt";
+pub(super) const GRANT: &str = "urn:ietf:params:oauth:token-type:refresh_token";
 const UNSIGNED_JSON: &str = "urn:ietf:params:oauth:token-type:unsigned_json";
 
 /// The user whom a call is for, with the proof that the mint is shown.
@@ -15,6 +16,8 @@ const UNSIGNED_JSON: &str = "urn:ietf:params:oauth:token-type:unsigned_json";
 pub enum Subject {
     /// A user's JWT, or a delegation token addressed to this agent.
     Token(SecretString),
+    /// A grant of this agent's, from [`MintClient::grant`](super::MintClient::grant).
+    Grant(Grant),
     /// A user whom this agent vouches for itself.
     Asserted(AssertedUser),
 }
@@ -77,6 +80,7 @@ impl Subject {
     pub(super) fn to_form(&self) -> (Cow<'_, str>, &'static str) {
         match self {
             Self::Token(token) => (token.expose_secret().into(), JWT),
+            Self::Grant(grant) => (grant.token.expose_secret().into(), GRANT),
             Self::Asserted(user) => {
                 let mut json = json!({"sub": user.name, "origin": user.origin});
                 if let Some(hops) = user.hops {

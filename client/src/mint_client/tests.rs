@@ -15,7 +15,9 @@ use procura_jwks::{HttpClient, KeySource, Timestamp};
 use procura_manifests::{Manifests, Snapshot};
 use procura_mint::{Mint, MintBuilder, UserIssuer, WorkloadIssuer};
 use procura_verify::testing::{TestMint, identity};
-use procura_verify::{AgentName, Credential, Origin, TrustedIssuer};
+use procura_verify::{
+    AgentName, Credential, Credentials, Origin, SharedToken, TrustedIssuer, Verifier, header,
+};
 use serde_json::json;
 use tempfile::NamedTempFile;
 use url::Url;
@@ -28,7 +30,7 @@ const CLUSTER: &str = "https://cluster.example";
 const AGENTS: &str = "
 apiVersion: omnia.altairalabs.ai/v1alpha1
 kind: AgentRuntime
-metadata: {name: a}
+metadata: {name: a, annotations: {procura/max-task-duration: 2h}}
 spec:
   facades: [{type: a2a}]
   a2aClients: [{name: a, agentRuntimeRef: {name: a}}, {name: b, agentRuntimeRef: {name: b}}]
@@ -47,6 +49,7 @@ struct Setup {
     /// Agent `a`'s.
     client: MintClient,
     requests: Arc<AtomicUsize>,
+    mint: Mint,
 }
 
 impl Setup {
@@ -78,6 +81,7 @@ impl Setup {
             provider,
             token_file,
             requests,
+            mint,
         };
         setup.run_as("a");
         setup
@@ -227,6 +231,7 @@ async fn the_token_file_is_read_as_people_save_it() {
     );
     for text in [
         token.trim().to_owned(),
+        format!("bearer {token}"),
         format!("\u{feff} {}\r\n\r\n", token.trim()),
     ] {
         fs::write(&setup.token_file, text).unwrap();
@@ -328,4 +333,65 @@ fn only_an_identity_with_no_proof_is_asserted() {
             error
         );
     }
+}
+
+#[tokio::test]
+async fn a_grant_stands_in_for_the_users_token_where_the_mint_allows_it() {
+    let setup = Setup::new(|mint| mint.max_task_duration(Duration::from_hours(8))).await;
+    let alice = setup.user("alice");
+    let grant = setup.client.grant(&alice).await.unwrap();
+    setup.client.grant(&alice).await.unwrap();
+    assert_eq!(setup.requests(), 1);
+    assert!(grant.expires_at() > Timestamp::now() + Duration::from_mins(100));
+    assert!(!format!("{grant:?}").contains("eyJ"));
+
+    let token = setup.call_b(&Subject::Grant(grant)).await.unwrap();
+    assert_eq!((token.user(), token.origin()), ("alice", &Origin::Oidc));
+
+    setup.run_as("b");
+    let refusal = setup.client.grant(&alice).await.unwrap_err();
+    assert_eq!(refusal.reason(), Some("grant_not_allowed"));
+}
+
+#[tokio::test]
+async fn a_verifier_confirms_users_through_the_client() {
+    let setup = Setup::new(|mint| mint).await;
+    let verifier = Verifier::builder(agent("b"))
+        .mint_keys(setup.mint.issuer(), KeySource::fixed(setup.mint.key_set()))
+        .credentials(Credentials::new().shared_token(SharedToken::new("secret")))
+        .confirm_users(setup.client.clone())
+        .build()
+        .unwrap();
+    let call_for = async |user| {
+        let token = setup.call_b(&setup.user(user)).await.unwrap();
+        http::HeaderMap::from_iter([
+            (
+                http::header::AUTHORIZATION,
+                "Bearer secret".parse().unwrap(),
+            ),
+            (header::DELEGATION, token.header_value().clone()),
+        ])
+    };
+    let (alice, bob, carol) = (
+        call_for("alice").await,
+        call_for("bob").await,
+        call_for("carol").await,
+    );
+
+    // The client still runs as `a`, to which the token is not addressed.
+    assert!(verifier.verify(&alice, None).await.is_err());
+
+    setup.run_as("b");
+    let before = setup.requests();
+    for _ in 0..3 {
+        assert_eq!(
+            verifier.verify(&bob, None).await.unwrap().origin(),
+            &Origin::Oidc
+        );
+    }
+    assert_eq!(setup.requests(), before + 1);
+
+    setup.run_as("unknown");
+    let unconfirmed = verifier.verify(&carol, None).await.unwrap();
+    assert_eq!(unconfirmed.origin(), &Origin::A2aAsserted);
 }

@@ -8,7 +8,8 @@ use secrecy::zeroize::Zeroizing;
 /// Twice the longest token that a mint accepts.
 const MAX_BYTES: usize = 64 * 1024;
 
-/// Reads a file that holds one token, with or without a final newline or a byte-order mark.
+/// Reads a file that holds one token, with or without a byte-order mark, `Bearer ` or a final
+/// newline.
 ///
 /// It blocks: tokens are mounted from memory, and reading one costs less than handing the work to
 /// another thread. An error names the fault, but neither the path nor the content.
@@ -18,7 +19,10 @@ pub fn read_token_file(path: &Path) -> io::Result<SecretString> {
     File::open(path)?
         .take(MAX_BYTES as u64 + 1)
         .read_to_string(&mut text)?;
-    match text.trim_start_matches('\u{feff}').trim() {
+    let trimmed = text.trim_start_matches('\u{feff}').trim();
+    let after_scheme =
+        (trimmed.split_once(' ')).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    match after_scheme.map_or(trimmed, |(_, token)| token.trim_start()) {
         _ if text.len() > MAX_BYTES => invalid("it is past the limit of 64 KiB"),
         "" => invalid("it is empty"),
         token if token.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(token.into()),
