@@ -1,1 +1,3 @@
 //! Procura's speed beside its peers'.
+
+pub mod load;
