@@ -1,0 +1,118 @@
+//! Serving the card, and learning routes from it.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::support::{ALICE, Answer, Who, World, builder, card, message, rpc_body};
+
+const CARD: &str = "/.well-known/agent-card.json";
+const OLDER_CARD: &str = "/.well-known/agent.json";
+
+fn urls(card: &Value) -> Vec<&str> {
+    let interfaces = card["supportedInterfaces"].as_array().unwrap().iter();
+    interfaces
+        .map(|interface| interface["url"].as_str().unwrap())
+        .collect()
+}
+
+async fn send_to(world: &World, path: &str) -> Answer {
+    let body = rpc_body("SendMessage", message(json!({})));
+    world
+        .ask(ALICE.request(&format!("POST {path}"), body))
+        .await
+}
+
+#[tokio::test]
+async fn the_card_and_the_extended_card_lead_to_the_guard() {
+    let world = World::new();
+    world.agent.state().card_path = OLDER_CARD;
+    world.agent.state().card = card(&[("JSONRPC", "/a2a/"), ("GRPC", "/"), ("HTTP+JSON", "/rest")]);
+    let public = world.get(Who::Nobody, CARD).await;
+    assert!(!public.headers.contains_key("etag"));
+    for answer in [
+        public,
+        world.get(Who::Nobody, OLDER_CARD).await,
+        world.rpc(ALICE, "GetExtendedAgentCard", json!({})).await,
+    ] {
+        let card = answer.result();
+        assert_eq!(
+            urls(card),
+            ["http://guard.test/a2a/", "http://guard.test/rest"]
+        );
+        assert_eq!(card.get("signatures"), None);
+        assert!(card["securitySchemes"].get("procura-bearer").is_some());
+        assert!(
+            answer
+                .text
+                .contains("https://provider.test/.well-known/openid-configuration")
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_cards_address_follows_tls_and_the_public_url() {
+    let public = builder().public_url("https://agents.test/billing/".parse().unwrap());
+    for (guard, forwarded_proto, url) in [
+        (builder().tls(true), "http", "https://guard.test/"),
+        (builder(), "https", "https://guard.test/"),
+        (public, "http", "https://agents.test/billing/"),
+    ] {
+        let mut request = Who::Nobody.request(&format!("GET {CARD}"), "");
+        request
+            .headers_mut()
+            .insert("x-forwarded-proto", forwarded_proto.parse().unwrap());
+        assert_eq!(urls(World::with(guard).ask(request).await.result())[0], url);
+    }
+}
+
+#[tokio::test]
+async fn a_private_card_takes_a_credential() {
+    let world = World::with(builder().private_card(true));
+    for path in [CARD, OLDER_CARD] {
+        assert_eq!(world.get(Who::Nobody, path).await.status, 401);
+        let answer = world.get(ALICE, path).await;
+        assert_eq!(answer.result()["name"], "Billing");
+        assert_eq!(answer.headers["cache-control"], "private, no-cache");
+    }
+}
+
+#[tokio::test]
+async fn an_agent_under_a_prefix_needs_only_its_card_path() {
+    let own_path = "/a2a/app/.well-known/agent-card.json";
+    let world = World::with(builder().card_path(own_path));
+    world.agent.state().card_path = own_path;
+    world.agent.state().card = card(&[("JSONRPC", "/a2a/app/"), ("HTTP+JSON", "/a2a/app")]);
+    for path in ["/a2a/app", "/a2a/app/"] {
+        let (_, task) = send_to(&world, path).await.ids();
+        assert_eq!(world.agent.last().0.uri, "/a2a/app/");
+        assert!(
+            world
+                .get(ALICE, &format!("/a2a/app/tasks/{task}"))
+                .await
+                .is_success()
+        );
+    }
+    for path in [
+        own_path,
+        "/a2a/app/.well-known/agent.json",
+        CARD,
+        OLDER_CARD,
+    ] {
+        assert_eq!(
+            world.get(Who::Nobody, path).await.result()["name"],
+            "Billing"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn routes_follow_a_changed_card_and_keep_those_that_were_given() {
+    let world = World::with(builder().rpc_path("/given"));
+    assert_eq!(send_to(&world, "/new").await.status, 404);
+    world.agent.state().card = card(&[("JSONRPC", "/new")]);
+    tokio::time::advance(Duration::from_secs(2)).await;
+    for path in ["/new", "/given", "/", "/a2a"] {
+        assert!(send_to(&world, path).await.is_success(), "{path}");
+    }
+}

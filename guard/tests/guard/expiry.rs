@@ -1,0 +1,171 @@
+//! How long records last, and what happens when the store fails.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
+};
+
+use procura_guard::{
+    Conversation, SqliteStore, Store, StoreError, StoreFuture, TaskQuery, TaskRecords,
+};
+use procura_verify::Timestamp;
+use serde_json::json;
+
+use crate::support::{ALICE, BOB, Days, World, builder, message};
+
+#[derive(Clone)]
+struct Watched {
+    store: SqliteStore,
+    uses: Arc<AtomicUsize>,
+    is_down: Arc<AtomicBool>,
+}
+
+impl Watched {
+    fn new() -> Self {
+        Self {
+            store: SqliteStore::in_memory().unwrap(),
+            uses: Arc::default(),
+            is_down: Arc::default(),
+        }
+    }
+
+    fn watch<'a, T: 'a>(&self, operation: StoreFuture<'a, T>) -> StoreFuture<'a, T> {
+        self.uses.fetch_add(1, SeqCst);
+        match self.is_down.load(SeqCst) {
+            true => Box::pin(async { Err(StoreError::new("the disk is gone")) }),
+            false => operation,
+        }
+    }
+}
+
+impl Store for Watched {
+    fn conversation<'a>(
+        &'a self,
+        id: &'a str,
+        now: Timestamp,
+    ) -> StoreFuture<'a, Option<Conversation>> {
+        self.watch(self.store.conversation(id, now))
+    }
+
+    fn conversation_of<'a>(
+        &'a self,
+        task: &'a str,
+        now: Timestamp,
+    ) -> StoreFuture<'a, Option<Conversation>> {
+        self.watch(self.store.conversation_of(task, now))
+    }
+
+    fn claim<'a>(
+        &'a self,
+        new: Conversation,
+        task: Option<&'a str>,
+        now: Timestamp,
+    ) -> StoreFuture<'a, Conversation> {
+        self.watch(self.store.claim(new, task, now))
+    }
+
+    fn extend<'a>(&'a self, id: &'a str, until: Timestamp, now: Timestamp) -> StoreFuture<'a, ()> {
+        self.watch(self.store.extend(id, until, now))
+    }
+
+    fn tasks<'a>(&'a self, query: TaskQuery<'a>, now: Timestamp) -> StoreFuture<'a, TaskRecords> {
+        self.watch(self.store.tasks(query, now))
+    }
+}
+
+#[tokio::test]
+async fn a_record_lasts_thirty_days_from_its_last_use() {
+    let days = Days::default();
+    let world = World::with(builder().clock(days.clock()));
+    let (context, task) = world.start(ALICE).await;
+    for _ in 0..3 {
+        days.pass(30);
+        assert!(world.get_task(ALICE, &task).await.is_success());
+    }
+    days.pass(30);
+    assert!(
+        world
+            .send(BOB, json!({"contextId": context}))
+            .await
+            .is_context_expired()
+    );
+    days.pass(1);
+    assert!(world.get_task(ALICE, &task).await.is_task_not_found());
+    for who in [BOB, ALICE] {
+        let afresh = world.send(who, json!({"contextId": context})).await;
+        assert_eq!(afresh.task()["history"].as_array().unwrap().len(), 1);
+    }
+}
+
+#[tokio::test]
+async fn an_expired_id_that_is_issued_again_brings_no_old_task_along() {
+    let days = Days::default();
+    let world = World::with(builder().clock(days.clock()));
+    let (context, task) = world.start(ALICE).await;
+    days.pass(31);
+    world
+        .agent
+        .will_give(json!({"task": {"id": "new", "contextId": context}}));
+    assert_eq!(world.start(BOB).await.0, context);
+    for who in [ALICE, BOB] {
+        assert!(world.get_task(who, &task).await.is_task_not_found());
+    }
+}
+
+#[tokio::test]
+async fn guards_that_share_a_store_agree() {
+    let (days, store) = (Days::default(), Watched::new());
+    let guard = || builder().store(store.clone()).clock(days.clock());
+    let first = World::with(guard());
+    let second = World::around(first.agent.clone(), guard());
+    assert!(second.get_task(ALICE, "task-1").await.is_task_not_found());
+
+    let (context, task) = first.start(ALICE).await;
+    assert!(
+        second
+            .send(BOB, json!({"contextId": context}))
+            .await
+            .is_context_expired()
+    );
+    for world in [&second, &first] {
+        days.pass(20);
+        assert!(world.get_task(ALICE, &task).await.is_success());
+    }
+}
+
+#[tokio::test]
+async fn a_conversation_in_use_costs_the_store_nothing() {
+    let store = Watched::new();
+    let world = World::with(builder().store(store.clone()));
+    let (context, task) = world.start(ALICE).await;
+    for _ in 0..10 {
+        let members = json!({"contextId": context, "taskId": task});
+        assert!(world.send(ALICE, members).await.is_success());
+    }
+    assert_eq!(store.uses.load(SeqCst), 1);
+}
+
+#[tokio::test]
+async fn without_its_store_the_guard_gives_out_no_id() {
+    let store = Watched::new();
+    let world = World::with(builder().store(store.clone()));
+    store.is_down.store(true, SeqCst);
+    assert!(world.guard.check_store().await.is_err());
+    for answer in [
+        world.send(ALICE, json!({})).await,
+        world.send(ALICE, json!({"contextId": "default"})).await,
+        world.get_task(ALICE, "task-1").await,
+        world.rpc(ALICE, "ListTasks", json!({})).await,
+    ] {
+        answer.assert_failed(503, "store is unavailable");
+        assert!(!answer.text.contains("task-1") && !answer.text.contains("disk"));
+    }
+    let streamed = world
+        .rpc(ALICE, "SendStreamingMessage", message(json!({})))
+        .await;
+    assert!(streamed.text.contains("store is unavailable") && !streamed.text.contains("task-"));
+
+    store.is_down.store(false, SeqCst);
+    world.guard.check_store().await.unwrap();
+    assert!(world.send(ALICE, json!({})).await.is_success());
+}
