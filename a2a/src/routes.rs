@@ -109,7 +109,7 @@ impl Routes {
 
     /// The endpoint that a request names, if it is one that passes.
     pub fn resolve(&self, verb: &http::Method, path: &str) -> Option<Route> {
-        let rpc = (verb == http::Method::POST).then(|| self.rpc_endpoint(path));
+        let rpc = (verb == http::Method::POST && !path.is_empty()).then(|| self.rpc_endpoint(path));
         let rest = || {
             self.rest_prefixes.iter().find_map(|prefix| {
                 let below = path.strip_prefix(&**prefix)?.strip_prefix('/')?;
@@ -130,6 +130,9 @@ impl Routes {
     /// alias or spelling. Such a path must never reach the agent uninspected.
     pub fn reserves(&self, path: &str) -> bool {
         let path = loose_segments(path);
+        if path.iter().any(|segment| segment == "..") {
+            return true;
+        }
         let known_rpc = self.rpc_paths.iter().map(|path| &**path);
         let mut rest_prefixes = self.rest_prefixes.iter().chain(&self.old_rest_prefixes);
         known_rpc
@@ -239,14 +242,13 @@ fn decode(segment: &str) -> Option<String> {
 }
 
 /// A path as the most forgiving router sees it: decoded, in lower case, without `;` parameters,
-/// empty segments or dots.
+/// empty segments or `.`.
 fn loose_segments(path: &str) -> Vec<String> {
     let path = percent_decode_str(path).decode_utf8_lossy().to_lowercase();
     let mut segments = Vec::new();
     for segment in path.split(['/', '\\']) {
         match segment.split(';').next().unwrap_or_default().trim() {
             "" | "." => {}
-            ".." => drop(segments.pop()),
             name => segments.push(name.to_owned()),
         }
     }

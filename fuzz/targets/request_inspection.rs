@@ -35,30 +35,25 @@ fn inspect(head: &Parts, body: Bytes) -> Option<Call> {
     routes.inspect(route, head, body).ok()
 }
 
+fn spells(key: &str, name: &str) -> bool {
+    let mut snake_case = String::new();
+    for letter in name.chars() {
+        snake_case.extend(letter.is_uppercase().then_some('_'));
+        snake_case.push(letter);
+    }
+    let key = key.replace('\u{17f}', "s").replace('\u{212a}', "k");
+    key.eq_ignore_ascii_case(name) || key.eq_ignore_ascii_case(&snake_case)
+}
+
 /// The values at `path` for a server that ignores case, takes protobuf's names and flattens lists.
 fn read<'a>(value: &'a Value, path: &[&str]) -> Vec<&'a Value> {
     match (value, path) {
         (Value::Array(items), _) => items.iter().flat_map(|item| read(item, path)).collect(),
-        (Value::Object(members), [name, rest @ ..]) => {
-            let snake_case = name
-                .chars()
-                .flat_map(|letter| {
-                    letter
-                        .is_uppercase()
-                        .then_some('_')
-                        .into_iter()
-                        .chain([letter.to_ascii_uppercase()])
-                })
-                .collect::<String>();
-            let is_named = |key: &str| {
-                key.to_uppercase() == name.to_uppercase() || key.to_uppercase() == snake_case
-            };
-            members
-                .iter()
-                .filter(|(key, _)| is_named(key))
-                .flat_map(|(_, member)| read(member, rest))
-                .collect()
-        }
+        (Value::Object(members), [name, rest @ ..]) => members
+            .iter()
+            .filter(|(key, _)| spells(key, name))
+            .flat_map(|(_, member)| read(member, rest))
+            .collect(),
         (_, []) if !value.is_null() && value != "" => vec![value],
         _ => Vec::new(),
     }

@@ -44,17 +44,18 @@ impl Interface {
             .into_iter()
             .map(|object| text(member(object, "protocolVersion", "protocol_version")))
             .find(|version| !version.is_empty());
+        let binding = member(entry, "protocolBinding", "protocol_binding");
         let dialect = match version.map(|version| version.trim_start_matches('v').split('.').next())
         {
-            None | Some(Some("1")) => Dialect::V1,
+            Some(Some("1")) => Dialect::V1,
             Some(Some("0")) => Dialect::V0_3,
             Some(_) => return None,
+            // The SDKs let an agent leave out the version. The hybrid always does, and has its own
+            // names for the binding, such as Omnia's `jsonrpc+http`.
+            None if matches!(text(binding), "JSONRPC" | "HTTP+JSON") => Dialect::V1,
+            None => Dialect::Hybrid,
         };
-        let mut interface = Self::new(
-            &entry["url"],
-            member(entry, "protocolBinding", "protocol_binding"),
-            dialect,
-        )?;
+        let mut interface = Self::new(&entry["url"], binding, dialect)?;
         interface.tenant = entry["tenant"]
             .as_str()
             .filter(|tenant| !tenant.is_empty())

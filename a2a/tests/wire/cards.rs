@@ -1,7 +1,7 @@
 //! Reading and rewriting agent cards.
 
 use procura_a2a::Binding::{JsonRpc, Rest};
-use procura_a2a::Dialect::{V0_3, V1};
+use procura_a2a::Dialect::{Hybrid, V0_3, V1};
 use procura_a2a::{Card, Interface, SecurityScheme};
 use serde_json::{Value, json};
 use url::Url;
@@ -46,6 +46,14 @@ fn the_best_interface_is_preferred() {
         (
             json!({"supported_interfaces": [rest]}),
             Some(("/rest", Rest, V1)),
+        ),
+        (
+            json!({"supportedInterfaces": [offer("http://h/a2a", "jsonrpc+http", "")]}),
+            Some(("/a2a", JsonRpc, Hybrid)),
+        ),
+        (
+            json!({"supportedInterfaces": [offer("http://h/a2a", "JSONRPC", "")]}),
+            Some(("/a2a", JsonRpc, V1)),
         ),
         (json!({"url": "/main"}), Some(("/main", JsonRpc, V0_3))),
         (

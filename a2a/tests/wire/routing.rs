@@ -35,6 +35,7 @@ fn paths_are_learned_from_the_card() {
         assert_eq!(binding(Method::GET, path), None, "{path}");
     }
     assert_eq!(binding(Method::POST, "/a2a/other"), None);
+    assert_eq!(binding(Method::POST, ""), None);
     assert_eq!(binding(Method::GET, "/rest/tasks"), Some(Binding::Rest));
     for path in [
         "/tasks",
@@ -86,6 +87,7 @@ fn every_spelling_of_a_route_is_reserved() {
         "/A2A//",
         "/a2a;x/%61pp",
         "/files/../a2a",
+        "/rest/tasks/..;x",
         "/rest/tasks/t/push-configs",
         "/rest/message/send",
         "/rest/anyone/Tasks",
