@@ -22,12 +22,16 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+#[cfg(feature = "kubernetes")]
+mod cluster;
 mod files;
 mod live;
 mod problem;
 mod resource;
 mod snapshot;
 
+#[cfg(feature = "kubernetes")]
+pub use cluster::{ApiFailure, ClusterError, ClusterSource, Kind};
 pub use files::{LoadError, read_yaml};
 pub use live::{Feed, Manifests};
 pub use problem::{Problem, Severity};

@@ -1,0 +1,83 @@
+//! The four kinds, and where the API server keeps them.
+
+use std::fmt;
+
+use kube::api::ApiResource;
+use kube::core::GroupVersion;
+use kube::{Api, Client};
+
+use super::object::ApiObject;
+
+pub(super) const GROUP_VERSION: &str = "omnia.altairalabs.ai/v1alpha1";
+
+/// A kind of resource that a [`ClusterSource`](super::ClusterSource) can read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    /// The agents. A cluster must have this kind.
+    AgentRuntime,
+    /// Names the ServiceAccounts that agents share. It belongs to no namespace.
+    Workspace,
+    /// Client keys and tokens. Whoever may list them can read all of their namespace's.
+    Secret,
+    /// The rules for calls.
+    ToolPolicy,
+}
+
+impl Kind {
+    /// Whether a cluster works without it, as if it had no such objects.
+    pub(super) fn is_optional(self) -> bool {
+        matches!(self, Self::Workspace | Self::ToolPolicy)
+    }
+
+    pub(super) fn api_resource(self) -> ApiResource {
+        let (api_version, plural) = match self {
+            Self::AgentRuntime => (GROUP_VERSION, "agentruntimes"),
+            Self::Workspace => (GROUP_VERSION, "workspaces"),
+            Self::Secret => ("v1", "secrets"),
+            Self::ToolPolicy => (GROUP_VERSION, "toolpolicies"),
+        };
+        let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+        let kind = GroupVersion::gv(group, version).with_kind(&self.to_string());
+        ApiResource::from_gvk_with_plural(&kind, plural)
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+/// The objects of one kind, in one namespace or in all.
+#[derive(Clone, Debug)]
+pub(super) struct Scope {
+    pub(super) kind: Kind,
+    namespace: Option<String>,
+}
+
+impl Scope {
+    pub(super) fn new(kind: Kind, namespace: Option<&str>) -> Self {
+        let namespace = namespace.filter(|_| kind != Kind::Workspace);
+        Self {
+            kind,
+            namespace: namespace.map(str::to_owned),
+        }
+    }
+
+    pub(super) fn api(&self, client: &Client) -> Api<ApiObject> {
+        let resource = self.kind.api_resource();
+        match &self.namespace {
+            Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
+            None => Api::all_with(client.clone(), &resource),
+        }
+    }
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.namespace {
+            Some(namespace) => write!(f, "{} objects in the namespace {namespace}", self.kind),
+            None => write!(f, "the cluster's {} objects", self.kind),
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! Resources in a Kubernetes cluster.
+
+mod error;
+mod kind;
+mod mirror;
+mod object;
+mod source;
+mod status;
+mod status_writer;
+mod watch;
+
+pub use error::{ApiFailure, ClusterError};
+pub use kind::Kind;
+pub use source::ClusterSource;

@@ -1,0 +1,151 @@
+//! An object as the API server sends it.
+//!
+//! Reading one never fails on its content, since that would fail the whole list that it came in.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+
+use kube::api::{ApiResource, ObjectMeta};
+use kube::core::DynamicResourceScope;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::Kind;
+use crate::Resource;
+
+/// Far below any field that we read. The API server stores JSON that is thousands of levels deep.
+const MAX_DEPTH: usize = 32;
+
+#[derive(Clone)]
+pub(super) struct ApiObject {
+    /// Only what names the object and its version.
+    pub(super) metadata: ObjectMeta,
+    pub(super) json: Value,
+}
+
+impl ApiObject {
+    pub(super) fn new(json: Value) -> Self {
+        let text = |name| json["metadata"][name].as_str().map(str::to_owned);
+        let metadata = ObjectMeta {
+            namespace: text("namespace"),
+            name: text("name"),
+            resource_version: text("resourceVersion"),
+            generation: json["metadata"]["generation"].as_i64(),
+            ..ObjectMeta::default()
+        };
+        Self { metadata, json }
+    }
+
+    pub(super) fn into_resource(mut self, kind: Kind) -> Option<Resource> {
+        // The items of a built-in kind's list do not say what they are.
+        let members = self.json.as_object_mut()?;
+        members.insert("kind".to_owned(), kind.to_string().into());
+        drop_null_members(&mut self.json);
+        Resource::from_json(&self.json, "the cluster".to_owned())
+    }
+}
+
+impl<'de> Deserialize<'de> for ApiObject {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw = <&RawValue>::deserialize(deserializer)?;
+        let whole = serde_json::from_str(raw.get());
+        Ok(Self::new(whole.unwrap_or_else(|_| pruned(raw, MAX_DEPTH))))
+    }
+}
+
+/// The value's first `depth` levels, with a placeholder for all that lies deeper.
+fn pruned(raw: &RawValue, depth: usize) -> Value {
+    let text = raw.get();
+    let value = match (text.as_bytes().first(), depth.checked_sub(1)) {
+        (Some(b'{'), Some(depth)) => serde_json::from_str::<BTreeMap<String, _>>(text).map(|map| {
+            map.into_iter()
+                .map(|(k, v)| (k, pruned(v, depth)))
+                .collect()
+        }),
+        (Some(b'['), Some(depth)) => serde_json::from_str::<Vec<_>>(text)
+            .map(|list| list.into_iter().map(|item| pruned(item, depth)).collect()),
+        _ => serde_json::from_str(text),
+    };
+    value.unwrap_or_else(|_| "<unreadable>".into())
+}
+
+/// Null means unset, but the server keeps it wherever a CRD has no schema.
+fn drop_null_members(value: &mut Value) {
+    match value {
+        Value::Object(members) => {
+            members.retain(|_, member| !member.is_null());
+            members.values_mut().for_each(drop_null_members);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_null_members),
+        _ => {}
+    }
+}
+
+impl kube::Resource for ApiObject {
+    type DynamicType = ApiResource;
+    type Scope = DynamicResourceScope;
+
+    fn kind(resource: &ApiResource) -> Cow<'_, str> {
+        (&resource.kind).into()
+    }
+
+    fn group(resource: &ApiResource) -> Cow<'_, str> {
+        (&resource.group).into()
+    }
+
+    fn version(resource: &ApiResource) -> Cow<'_, str> {
+        (&resource.version).into()
+    }
+
+    fn plural(resource: &ApiResource) -> Cow<'_, str> {
+        (&resource.plural).into()
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
+
+/// It may be a Secret.
+impl fmt::Debug for ApiObject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ApiObject")
+            .field("name", &self.metadata.name)
+            .finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Snapshot;
+
+    fn url_of_agent(spec: &str) -> Option<String> {
+        let text = format!(r#"{{"metadata": {{"name": "a", "namespace": "n"}}, "spec": {spec}}}"#);
+        let object: ApiObject = serde_json::from_str(&text).unwrap();
+        let resources = object.into_resource(Kind::AgentRuntime).into_iter();
+        let snapshot = Snapshot::new(resources.collect());
+        Some(snapshot.agents().next()?.url()?.to_owned())
+    }
+
+    #[test]
+    fn deep_nesting_spoils_only_the_field_that_holds_it() {
+        let deep = format!("{}{}", "[".repeat(5000), "]".repeat(5000));
+        let unused = format!(r#"{{"extra": {deep}, "facades": [{{"type": "a2a"}}]}}"#);
+        assert!(url_of_agent(&unused).is_some());
+        assert_eq!(url_of_agent(&format!(r#"{{"facades": {deep}}}"#)), None);
+    }
+
+    #[test]
+    fn null_members_are_unset() {
+        let spec = r#"{"a2aClients": null, "facades": [{"type": "a2a", "port": null}]}"#;
+        let url = url_of_agent(spec);
+        assert_eq!(url.as_deref(), Some("http://a.n.svc.cluster.local:8080"));
+    }
+}

@@ -1,0 +1,194 @@
+//! Reading a cluster once, or following it.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::stream::{self, BoxStream, SelectAll, StreamExt};
+use kube::Client;
+use kube::runtime::watcher::Event;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::kind::Scope;
+use super::mirror::Mirror;
+use super::status_writer::StatusWriter;
+use super::watch::{self, REQUEST_TIMEOUT, Update};
+use super::{ApiFailure, ClusterError, Kind};
+use crate::{Feed, Manifests, Resource};
+
+/// Events this close together share one new snapshot.
+const BATCH_WINDOW: Duration = Duration::from_millis(200);
+const IDLE_CHECK: Duration = Duration::from_secs(5);
+
+/// Some kinds of resource in a cluster.
+///
+/// ```no_run
+/// use procura_manifests::{ClusterSource, Kind, Manifests};
+///
+/// # async fn follow() -> Result<(), Box<dyn std::error::Error>> {
+/// let client = kube::Client::try_default().await?;
+/// let manifests = Manifests::default();
+/// let source = ClusterSource::new(client, [Kind::AgentRuntime, Kind::Workspace]);
+/// source.watch(&manifests).await?;
+/// # Ok(())
+/// # }
+/// ```
+#[must_use]
+pub struct ClusterSource {
+    client: Client,
+    kinds: BTreeSet<Kind>,
+    namespace: Option<String>,
+    writes_status: bool,
+}
+
+impl ClusterSource {
+    /// Reads these kinds, in every namespace. It needs `list` and `watch` on them and no more.
+    pub fn new(client: Client, kinds: impl IntoIterator<Item = Kind>) -> Self {
+        Self {
+            client,
+            kinds: kinds.into_iter().collect(),
+            namespace: None,
+            writes_status: false,
+        }
+    }
+
+    /// Reads one namespace only. Workspaces belong to none, and are read all the same.
+    pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
+        self.namespace = Some(namespace.into());
+        self
+    }
+
+    /// Whether [`watch`](Self::watch) keeps each AgentRuntime's `status.a2a.clients` and
+    /// `A2AClientsResolved` condition up to date, which needs `patch` on `agentruntimes/status`.
+    pub fn write_status(mut self, write: bool) -> Self {
+        self.writes_status = write;
+        self
+    }
+
+    /// The resources as they are now.
+    pub async fn load(&self) -> Result<Vec<Resource>, ClusterError> {
+        let mut follower = self.list().await?;
+        Ok(follower.mirror.take_changed().unwrap_or_default())
+    }
+
+    /// Adds the resources to `manifests`, and returns once all are there. A task then applies each
+    /// change, for as long as a handle is alive. While the API server is away, the last state stays.
+    pub async fn watch(&self, manifests: &Manifests) -> Result<(), ClusterError> {
+        let mut follower = self.list().await?;
+        for scope in self.scopes() {
+            watch::check_permission(&self.client, &scope).await?;
+        }
+        let feed = Arc::new(manifests.feed());
+        if self.writes_status {
+            let namespace = self.namespace.as_deref();
+            follower.writer = Some(StatusWriter::start(&self.client, namespace, manifests).await?);
+        }
+        follower.publish(&feed).await;
+        tokio::spawn(follower.run(feed));
+        Ok(())
+    }
+
+    fn scopes(&self) -> impl Iterator<Item = Scope> {
+        let namespace = self.namespace.as_deref();
+        self.kinds
+            .iter()
+            .map(move |&kind| Scope::new(kind, namespace))
+    }
+
+    /// Waits for the first full list of every kind. Until then any failure is an error.
+    async fn list(&self) -> Result<Follower, ClusterError> {
+        let mut mirror = Mirror::new(self.writes_status);
+        let mut listed = Vec::new();
+        for scope in self.scopes() {
+            let mut updates = watch::updates(&self.client, scope.clone());
+            loop {
+                let outcome = match timeout(REQUEST_TIMEOUT, updates.next()).await {
+                    Ok(Some((_, outcome))) => outcome,
+                    _ => Err(ApiFailure::silence(REQUEST_TIMEOUT)),
+                };
+                match outcome {
+                    Ok(Event::InitDone) => break mirror.apply(scope.kind, Event::InitDone),
+                    Ok(event) => mirror.apply(scope.kind, event),
+                    Err(cause) if !cause.is_not_found() => {
+                        return Err(ClusterError::request("list", &scope, cause));
+                    }
+                    Err(_) if scope.kind.is_optional() => break,
+                    Err(_) => return Err(ClusterError::MissingKind(scope.kind)),
+                }
+            }
+            listed.push(updates);
+        }
+        Ok(Follower {
+            updates: stream::select_all(listed),
+            mirror,
+            writer: None,
+        })
+    }
+}
+
+impl fmt::Debug for ClusterSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ClusterSource")
+            .field("kinds", &self.kinds)
+            .field("namespace", &self.namespace)
+            .finish_non_exhaustive()
+    }
+}
+
+struct Follower {
+    updates: SelectAll<BoxStream<'static, Update>>,
+    mirror: Mirror,
+    writer: Option<StatusWriter>,
+}
+
+impl Follower {
+    async fn run(mut self, feed: Arc<Feed>) {
+        while feed.is_open() {
+            let Ok(Some(first)) = timeout(IDLE_CHECK, self.updates.next()).await else {
+                continue;
+            };
+            let deadline = Instant::now() + BATCH_WINDOW;
+            let mut news = self.apply(first);
+            while Instant::now() < deadline
+                && let Ok(Some(update)) = timeout_at(deadline, self.updates.next()).await
+            {
+                news |= self.apply(update);
+            }
+            if news {
+                self.publish(&feed).await;
+            }
+        }
+    }
+
+    /// Says whether the update may have changed an object.
+    fn apply(&mut self, (scope, outcome): Update) -> bool {
+        match outcome {
+            Ok(event) => {
+                let news = !matches!(event, Event::Init | Event::InitApply(_));
+                self.mirror.apply(scope.kind, event);
+                news
+            }
+            Err(cause) => {
+                if !(cause.is_not_found() && scope.kind.is_optional()) {
+                    let error = ClusterError::request("watch", &scope, cause);
+                    tracing::warn!(%error, "keeping the last state, and trying again");
+                }
+                false
+            }
+        }
+    }
+
+    async fn publish(&mut self, feed: &Arc<Feed>) {
+        if let Some(resources) = self.mirror.take_changed() {
+            let feed = Arc::clone(feed);
+            if let Err(error) = tokio::task::spawn_blocking(move || feed.replace(resources)).await {
+                tracing::error!(%error, "a change in the cluster was not applied in full");
+            }
+        }
+        // After the snapshot, so that no status is worked out from an older spec than its own.
+        if let Some(writer) = &self.writer {
+            writer.observe(self.mirror.statuses());
+        }
+    }
+}

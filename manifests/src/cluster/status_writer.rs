@@ -1,0 +1,125 @@
+//! The task that keeps AgentRuntimes' statuses up to date.
+//!
+//! Replicas need no leader: they work out the same patch, and the server takes only the first.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use futures_util::stream::{self, StreamExt};
+use kube::Client;
+use kube::api::{Patch, PatchParams};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use super::kind::Scope;
+use super::status::StoredStatus;
+use super::watch::REQUEST_TIMEOUT;
+use super::{ApiFailure, ClusterError, Kind};
+use crate::{Manifests, Snapshot};
+
+const WRITES_IN_FLIGHT: usize = 8;
+/// A long backlog is worked out afresh this often, so that replicas skip what others have written.
+const WRITES_PER_PASS: usize = 256;
+const PASS_PAUSE: Duration = Duration::from_millis(250);
+const RETRY_PAUSE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Default)]
+struct View {
+    snapshot: Arc<Snapshot>,
+    statuses: Arc<[Arc<StoredStatus>]>,
+}
+
+/// The task ends once this and the [`Manifests`] are dropped.
+pub(super) struct StatusWriter(watch::Sender<View>);
+
+impl StatusWriter {
+    pub(super) async fn start(
+        client: &Client,
+        namespace: Option<&str>,
+        manifests: &Manifests,
+    ) -> Result<Self, ClusterError> {
+        // Permission is checked before existence, so any name shows whether we have it.
+        let probed = namespace.unwrap_or(client.default_namespace());
+        if let Err(cause) = write(client, probed, "permission-check", &json!({})).await
+            && !cause.is_not_found()
+        {
+            let scope = Scope::new(Kind::AgentRuntime, namespace);
+            return Err(ClusterError::request("write the status of", &scope, cause));
+        }
+
+        let (sender, views) = watch::channel(View::default());
+        let snapshots = sender.clone();
+        manifests.on_change(move |snapshot| {
+            snapshots.send_modify(|view| view.snapshot = Arc::clone(snapshot));
+        });
+        tokio::spawn(run(client.clone(), views));
+        Ok(Self(sender))
+    }
+
+    pub(super) fn observe(&self, statuses: Vec<Arc<StoredStatus>>) {
+        self.0.send_modify(|view| view.statuses = statuses.into());
+    }
+}
+
+async fn run(client: Client, mut views: watch::Receiver<View>) {
+    while views.changed().await.is_ok() {
+        let view = views.borrow_and_update().clone();
+        let patches = tokio::task::spawn_blocking(move || view.patches()).await;
+        let writes = patches
+            .unwrap_or_default()
+            .into_iter()
+            .map(|(stored, patch)| {
+                let client = client.clone();
+                async move { write_or_log(&client, &stored, &patch).await }
+            });
+        let outcomes: Vec<_> = stream::iter(writes)
+            .buffer_unordered(WRITES_IN_FLIGHT)
+            .collect()
+            .await;
+        // Each write, ours or a rival's, comes back as an event, and so starts the next pass.
+        if outcomes.contains(&false) {
+            tokio::time::sleep(RETRY_PAUSE).await;
+            views.mark_changed();
+        } else {
+            tokio::time::sleep(PASS_PAUSE).await;
+        }
+    }
+}
+
+impl View {
+    /// From a random place on, so that objects which always fail cannot keep the rest waiting.
+    fn patches(&self) -> Vec<(Arc<StoredStatus>, Value)> {
+        let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+        let (last, first) = self
+            .statuses
+            .split_at(fastrand::usize(..=self.statuses.len()));
+        (first.iter().chain(last))
+            .filter_map(|stored| Some((Arc::clone(stored), stored.patch(&self.snapshot, &now)?)))
+            .take(WRITES_PER_PASS)
+            .collect()
+    }
+}
+
+/// Says whether the status is now written, or will be worked out again from a newer version.
+async fn write_or_log(client: &Client, stored: &StoredStatus, patch: &Value) -> bool {
+    let agent = &stored.agent;
+    match write(client, agent.namespace(), agent.name(), patch).await {
+        Err(error) if !error.is_conflict() => {
+            tracing::warn!(%agent, %error, "cannot write an AgentRuntime's status");
+            false
+        }
+        _ => true,
+    }
+}
+
+async fn write(
+    client: &Client,
+    namespace: &str,
+    name: &str,
+    patch: &Value,
+) -> Result<(), ApiFailure> {
+    let api = Scope::new(Kind::AgentRuntime, Some(namespace)).api(client);
+    let (parameters, patch) = (PatchParams::apply("procura"), Patch::Merge(patch));
+    let written = ApiFailure::within(REQUEST_TIMEOUT, api.patch_status(name, &parameters, &patch));
+    written.await.map(drop)
+}

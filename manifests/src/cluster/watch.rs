@@ -1,0 +1,85 @@
+//! One kind's events, through every failure.
+
+use std::time::Duration;
+
+use futures_util::stream::{self, BoxStream, StreamExt};
+use kube::api::WatchParams;
+use kube::runtime::watcher::{self, Event};
+use kube::{Api, Client};
+
+use super::kind::Scope;
+use super::object::ApiObject;
+use super::{ApiFailure, ClusterError, Kind};
+
+pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// Watches are renewed this often, which bounds how long a dead connection goes unnoticed.
+const WATCH_SECONDS: u32 = 60;
+const RETRY_PAUSE: Duration = Duration::from_secs(2);
+const ABSENT_KIND_PAUSE: Duration = Duration::from_secs(5);
+
+pub(super) type Update = (Scope, Result<Event<ApiObject>, ApiFailure>);
+
+struct Watch {
+    scope: Scope,
+    api: Api<ApiObject>,
+    events: Option<BoxStream<'static, watcher::Result<Event<ApiObject>>>>,
+    pause: Option<Duration>,
+}
+
+/// Lists and then watches, without end. After a failure it pauses and tries again.
+pub(super) fn updates(client: &Client, scope: Scope) -> BoxStream<'static, Update> {
+    let watch = Watch {
+        api: scope.api(client),
+        scope,
+        events: None,
+        pause: None,
+    };
+    let next = async |mut watch: Watch| {
+        let outcome = watch.next().await?;
+        Some(((watch.scope.clone(), outcome), watch))
+    };
+    stream::unfold(watch, next).boxed()
+}
+
+impl Watch {
+    async fn next(&mut self) -> Option<Result<Event<ApiObject>, ApiFailure>> {
+        if let Some(longest) = self.pause.take() {
+            // Spread out, so that a cluster's sidecars do not all come back at once.
+            tokio::time::sleep(longest.mul_f32(0.5 + fastrand::f32() / 2.0)).await;
+        }
+        let start = || watcher::watcher(self.api.clone(), config(self.scope.kind)).boxed();
+        let events = self.events.get_or_insert_with(start);
+        let outcome = events.next().await?.map_err(ApiFailure::from);
+        if let Err(failure) = &outcome {
+            let absent = failure.is_not_found();
+            self.pause = Some(if absent {
+                ABSENT_KIND_PAUSE
+            } else {
+                RETRY_PAUSE
+            });
+            if failure.is_refusal() {
+                // The version that it would resume from may be what was refused.
+                self.events = None;
+            }
+        }
+        Some(outcome)
+    }
+}
+
+fn config(kind: Kind) -> watcher::Config {
+    let config = watcher::Config::default().timeout(WATCH_SECONDS);
+    match kind {
+        // Helm's records are large, many, and never a key.
+        Kind::Secret => config.fields("type!=helm.sh/release.v1"),
+        _ => config,
+    }
+}
+
+/// An account that may list but not watch would otherwise start, and then miss changes.
+pub(super) async fn check_permission(client: &Client, scope: &Scope) -> Result<(), ClusterError> {
+    let (api, parameters) = (scope.api(client), WatchParams::default().timeout(1));
+    match ApiFailure::within(REQUEST_TIMEOUT, api.watch(&parameters, "0")).await {
+        Err(cause) if !cause.is_not_found() => Err(ClusterError::request("watch", scope, cause)),
+        _ => Ok(()),
+    }
+}
