@@ -39,6 +39,8 @@ mod form;
 mod introspection;
 mod issued;
 mod keys;
+#[cfg(feature = "kubernetes")]
+mod kubernetes;
 mod metrics;
 mod mint;
 mod own_tokens;
@@ -58,6 +60,8 @@ pub use directory::{AgentDirectory, CallDenied, Caller, SignIn, Unidentified};
 pub use form::MAX_REQUEST_BYTES;
 pub use issued::Issued;
 pub use keys::{FixedKey, SigningKeys};
+#[cfg(feature = "kubernetes")]
+pub use kubernetes::{SecretKeyStore, TokenReviewer};
 pub use mint::Mint;
 pub use refusal::{Reason, Refusal};
 pub use verification::UserIssuer;
