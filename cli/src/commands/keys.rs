@@ -1,31 +1,34 @@
 //! `procura keys`.
 
 use std::fmt::Write;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Context;
-use procura_jwks::ring::{FileKeyStore, KeyRing, KeyRole};
+use procura_jwks::ring::{KeyRing, KeyRole};
 use procura_jwks::{Algorithm, Timestamp};
 use serde::Serialize;
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
+use crate::flags::cluster::ClusterFlags;
+use crate::flags::key_store::KeyStoreFlags;
 use crate::terminal::{self, BOLD};
 
 /// List, rotate or revoke the mint's signing keys. A running mint follows within 5 seconds
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  procura keys rotate --state-dir state")]
+#[command(mut_args(|flag| flag.global(true)))]
 pub(crate) struct Args {
     #[command(subcommand)]
     action: Action,
 
-    /// The mint's --state-dir
-    #[arg(long, env = "PROCURA_STATE_DIR", value_name = "DIR", global = true)]
-    state_dir: Option<PathBuf>,
+    #[command(flatten)]
+    store: KeyStoreFlags,
+
+    #[command(flatten)]
+    cluster: ClusterFlags,
 
     /// Print the keys as a JSON array
-    #[arg(long, env = "PROCURA_JSON", global = true)]
+    #[arg(long, env = "PROCURA_JSON")]
     json: bool,
 }
 
@@ -48,10 +51,7 @@ enum Action {
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let folder = args
-        .state_dir
-        .context("give --state-dir: the folder with the mint's keys")?;
-    let store = FileKeyStore::new(folder);
+    let store = args.store.open(args.cluster.client().await?.as_ref())?;
     let ring = match args.action {
         Action::List => KeyRing::load(&store).await,
         Action::Rotate => KeyRing::update(&store, |ring| ring.rotate(Timestamp::now())).await,

@@ -1,19 +1,21 @@
 //! `procura mint`.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
-use procura_jwks::ring::FileKeyStore;
+use kube::Client;
 use procura_jwks::{Algorithm, HttpClient};
+use procura_manifests::{ClusterSource, Kind};
 use procura_mint::{
-    DEFAULT_MAX_DEPTH, DEFAULT_TOKEN_TTL, DEFAULT_WORKLOAD_AUDIENCE, MAX_DEPTH, Mint, UserIssuer,
-    WorkloadIssuer,
+    DEFAULT_MAX_DEPTH, DEFAULT_TOKEN_TTL, DEFAULT_WORKLOAD_AUDIENCE, MAX_DEPTH, Mint,
+    TokenReviewer, UserIssuer, WorkloadAuthenticator, WorkloadIssuer,
 };
 
 use crate::flags::issuers::{ForIssuer, IssuerFlags, IssuerKeys};
+use crate::flags::key_store::KeyStoreFlags;
 use crate::flags::source::SourceFlags;
 use crate::server::{Server, ServerFlags};
 
@@ -25,6 +27,8 @@ const EXAMPLE: &str = "Example:
 /// Issue delegation tokens to agents that call other agents for a user
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLE)]
+// The mint watches no Secrets in any case.
+#[command(mut_arg("no_watch_secrets", |flag| flag.hide(true)))]
 pub(crate) struct Args {
     #[command(flatten)]
     source: SourceFlags,
@@ -34,12 +38,16 @@ pub(crate) struct Args {
     #[arg(long, env = "PROCURA_ISSUER", value_name = "URL")]
     issuer: Option<String>,
 
-    /// The folder that keeps the signing keys, which are made on first start
-    #[arg(long, env = "PROCURA_STATE_DIR", value_name = "DIR")]
-    state_dir: Option<PathBuf>,
+    #[command(flatten)]
+    keys: KeyStoreFlags,
+
+    /// Keep each AgentRuntime's status.a2a.clients up to date, where no Omnia operator does
+    #[arg(long, env = "PROCURA_WRITE_STATUS", help_heading = "Kubernetes")]
+    #[arg(requires = "kubernetes")]
+    write_status: bool,
 
     /// The issuer of agents' ServiceAccount tokens, with its key set's URL or file (default:
-    /// OpenID discovery)
+    /// OpenID discovery). With --kubernetes and no issuer, the cluster reviews each token
     #[arg(long, env = "PROCURA_WORKLOAD_ISSUER", value_name = "ISS[=JWKS]")]
     workload_issuer: Option<IssuerKeys>,
 
@@ -85,10 +93,15 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let http = args.issuers.http_client()?;
-    let agents = args.source.watch().await?;
-    let workloads = args.workloads(&http).await?;
+    let cluster = args.source.cluster.client().await?;
+    let watched = cluster.clone().map(|client| {
+        ClusterSource::new(client, [Kind::AgentRuntime, Kind::Workspace])
+            .write_status(args.write_status)
+    });
+    let agents = args.source.watch(watched).await?;
+    let workloads = args.workloads(&http, cluster.as_ref()).await?;
     let user_issuers = args.user_issuers(&http).await?;
-    let store = args.key_store()?;
+    let store = args.keys.open_to_write(cluster.as_ref()).await?;
     let server = args.server.bind("mint")?;
 
     let builder = Mint::builder(args.issuer(&server)?, agents, workloads)
@@ -116,18 +129,22 @@ impl Args {
         }
     }
 
-    fn key_store(&self) -> anyhow::Result<FileKeyStore> {
-        let folder = self.state_dir.as_ref();
-        folder
-            .map(FileKeyStore::new)
-            .context("give --state-dir: a folder to keep the signing keys in")
-    }
-
-    async fn workloads(&self, http: &HttpClient) -> anyhow::Result<WorkloadIssuer> {
-        let flag = (self.workload_issuer.as_ref())
-            .context("give --workload-issuer: the issuer of agents' ServiceAccount tokens")?;
-        let trusted = flag.open(http).await.context("--workload-issuer")?;
-        Ok(WorkloadIssuer::new(trusted).audience(&self.workload_audience))
+    async fn workloads(
+        &self,
+        http: &HttpClient,
+        cluster: Option<&Client>,
+    ) -> anyhow::Result<Arc<dyn WorkloadAuthenticator>> {
+        let audience = &self.workload_audience;
+        if let Some(flag) = &self.workload_issuer {
+            let trusted = flag.open(http).await.context("--workload-issuer")?;
+            return Ok(Arc::new(WorkloadIssuer::new(trusted).audience(audience)));
+        }
+        let client = cluster.context(
+            "give --workload-issuer, the issuer of agents' ServiceAccount tokens, or --kubernetes",
+        )?;
+        let reviewer = TokenReviewer::new(client.clone()).audience(audience);
+        (reviewer.check_permission().await).context("cannot review ServiceAccount tokens")?;
+        Ok(Arc::new(reviewer))
     }
 
     async fn user_issuers(&self, http: &HttpClient) -> anyhow::Result<Vec<UserIssuer>> {

@@ -1,37 +1,94 @@
 //! Where the manifests come from.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Context;
-use procura_manifests::{Manifests, Snapshot};
+use anyhow::ensure;
+use procura_manifests::{ClusterSource, Kind, Manifests, Snapshot};
+use procura_verify::AgentName;
+
+use super::cluster::ClusterFlags;
 
 #[derive(Clone, Debug, clap::Args)]
 pub(crate) struct SourceFlags {
     /// A YAML or JSON file of AgentRuntimes, Workspaces, Secrets and ToolPolicies, or a folder of
-    /// such files
+    /// such files. Beside --kubernetes, they add to the cluster's
     #[arg(long, env = "PROCURA_MANIFESTS", value_name = "PATH")]
     manifests: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub(crate) cluster: ClusterFlags,
+
+    /// Read none of the cluster's Secrets, so that keys come from --manifests alone
+    #[arg(long, env = "PROCURA_NO_WATCH_SECRETS", help_heading = "Kubernetes")]
+    #[arg(requires = "kubernetes")]
+    no_watch_secrets: bool,
 }
 
 impl SourceFlags {
     pub(crate) fn is_given(&self) -> bool {
-        self.manifests.is_some()
+        self.manifests.is_some() || self.cluster.kubernetes
     }
 
-    /// The resources as they are now, for a command that runs once.
+    /// Every resource as it is now.
     pub(crate) async fn snapshot(&self) -> anyhow::Result<Arc<Snapshot>> {
-        Ok(Arc::new(Snapshot::load(self.path()?)?))
+        let kinds = self.kinds_of_an_agent().chain([Kind::Workspace]);
+        let client = self.cluster.client().await?;
+        self.load(client.map(|client| ClusterSource::new(client, kinds)))
+            .await
     }
 
-    /// The resources and their later changes, for a server.
-    pub(crate) async fn watch(&self) -> anyhow::Result<Manifests> {
-        Ok(Manifests::watch(self.path()?)?)
+    /// What one agent needs, as it is now. Of a cluster, that is its own namespace.
+    pub(crate) async fn snapshot_agent(&self, agent: &AgentName) -> anyhow::Result<Arc<Snapshot>> {
+        self.load(self.namespace_of(agent).await?).await
     }
 
-    fn path(&self) -> anyhow::Result<&Path> {
-        self.manifests
-            .as_deref()
-            .context("no manifests given: name their file or folder with --manifests PATH")
+    /// What one agent needs, and its later changes.
+    pub(crate) async fn watch_agent(&self, agent: &AgentName) -> anyhow::Result<Manifests> {
+        self.watch(self.namespace_of(agent).await?).await
+    }
+
+    /// The files and `cluster`, with their later changes.
+    pub(crate) async fn watch(&self, cluster: Option<ClusterSource>) -> anyhow::Result<Manifests> {
+        self.require()?;
+        let files = self.manifests.as_ref().map(Manifests::watch);
+        let manifests = files.transpose()?.unwrap_or_default();
+        if let Some(cluster) = cluster {
+            cluster.watch(&manifests).await?;
+        }
+        Ok(manifests)
+    }
+
+    async fn load(&self, cluster: Option<ClusterSource>) -> anyhow::Result<Arc<Snapshot>> {
+        self.require()?;
+        let files = self.manifests.as_ref().map(Snapshot::load);
+        let mut snapshot = files.transpose()?.unwrap_or_default();
+        if let Some(cluster) = cluster {
+            snapshot = Snapshot::new([snapshot.resources(), &cluster.load().await?].concat());
+        }
+        Ok(Arc::new(snapshot))
+    }
+
+    async fn namespace_of(&self, agent: &AgentName) -> anyhow::Result<Option<ClusterSource>> {
+        let client = self.cluster.client().await?;
+        Ok(client.map(|client| {
+            ClusterSource::new(client, self.kinds_of_an_agent()).namespace(agent.namespace())
+        }))
+    }
+
+    fn kinds_of_an_agent(&self) -> impl Iterator<Item = Kind> + use<> {
+        let secrets = (!self.no_watch_secrets).then_some(Kind::Secret);
+        [Kind::AgentRuntime, Kind::ToolPolicy]
+            .into_iter()
+            .chain(secrets)
+    }
+
+    fn require(&self) -> anyhow::Result<()> {
+        ensure!(
+            self.is_given(),
+            "no manifests given: name their file or folder with --manifests PATH, or use \
+             --kubernetes"
+        );
+        Ok(())
     }
 }

@@ -83,7 +83,7 @@ impl TargetFlags {
                 );
             }
             (None, Some(agent)) => {
-                let manifests = self.source.snapshot().await?;
+                let manifests = self.source.snapshot_agent(agent).await?;
                 client = client.targets(Target::all_of(
                     &manifests,
                     agent,

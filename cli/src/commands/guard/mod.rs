@@ -71,7 +71,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let proxy = proxy(&args.upstream, args.allow_remote_upstream)?;
-    let manifests = args.source.watch().await?;
+    let manifests = args.source.watch_agent(&args.agent).await?;
     let verifier = verifier(&args.trust, &args.agent, &manifests).await?;
     let unmatched = if args.require_policy {
         Unmatched::Deny
