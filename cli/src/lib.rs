@@ -1,6 +1,7 @@
 //! The `procura` command: flags, wiring and output.
 
 mod commands;
+mod demo;
 mod flags;
 mod local;
 mod logging;
@@ -113,4 +114,57 @@ fn runtime() -> anyhow::Result<Runtime> {
         .enable_all()
         .build()
         .context("cannot start the async runtime")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Every command and subcommand, at any depth.
+    fn all(command: &clap::Command) -> Vec<&clap::Command> {
+        let below = command.get_subcommands().flat_map(all);
+        [command].into_iter().chain(below).collect()
+    }
+
+    #[test]
+    fn the_interface_is_consistent() {
+        interface().debug_assert();
+    }
+
+    #[test]
+    fn every_flag_has_help_and_an_environment_variable() {
+        let interface = interface();
+        let mut lacking = Vec::new();
+        for command in all(&interface) {
+            for flag in command.get_arguments().filter(|arg| !arg.is_positional()) {
+                let variable = flag.get_env().unwrap_or_default().to_string_lossy();
+                if !variable.starts_with("PROCURA_") || flag.get_help().is_none() {
+                    lacking.push(format!("{command} {}", flag.get_id()));
+                }
+            }
+        }
+        assert!(lacking.is_empty(), "{lacking:?}");
+    }
+
+    #[test]
+    fn every_command_has_examples_that_parse() {
+        let interface = interface();
+        let mut faults = Vec::new();
+        for command in all(&interface) {
+            let help = command.get_after_help().map(ToString::to_string);
+            let help = help.unwrap_or_default().replace("\\\n", "");
+            let examples: Vec<_> = (help.split(['\n', '|', '(', ')', '<', '>']))
+                .filter(|part| part.trim_start().starts_with("procura "))
+                .collect();
+            if examples.is_empty() || command.get_about().is_none() {
+                faults.push(format!("{command} lacks a summary or an example"));
+            }
+            for example in examples {
+                if let Err(error) = Cli::try_parse_from(shlex::split(example).unwrap()) {
+                    faults.push(format!("{example}: {error}"));
+                }
+            }
+        }
+        assert!(faults.is_empty(), "{faults:#?}");
+    }
 }

@@ -1,0 +1,144 @@
+//! The demo's servers, each a real one on a free loopback port.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use axum::routing::get;
+use axum::{Json, Router};
+use procura_client::{Client, MintClient, Target};
+use procura_guard::Guard;
+use procura_jwks::{Algorithm, SigningKey};
+use procura_manifests::{Manifests, Snapshot};
+use procura_mint::{FixedKey, Mint, UserIssuer, WorkloadIssuer};
+use procura_verify::{AgentName, HttpClient, KeySource, TrustedIssuer, Verifier};
+use serde_json::json;
+use tempfile::{NamedTempFile, TempDir};
+use tokio::task::JoinSet;
+use url::Url;
+
+use super::agent;
+use crate::local::{AGENTS, Account, Addresses, LocalIssuer, LocalSetup, NAMESPACE};
+use crate::server::Server;
+
+/// Longer than anyone leaves the demo running.
+const POD_TOKEN_LIFETIME: Duration = Duration::from_hours(24 * 365);
+
+/// An identity provider, a mint and three guarded agents. They and their files go on drop.
+pub(crate) struct Stage {
+    servers: JoinSet<anyhow::Result<()>>,
+    pub(super) setup: LocalSetup,
+    pub(super) manifests: Arc<Snapshot>,
+    pub(super) http: HttpClient,
+    mint: String,
+    pod_tokens: Vec<NamedTempFile>,
+    folder: TempDir,
+}
+
+impl Stage {
+    pub(crate) fn start() -> anyhow::Result<Self> {
+        let bind = |name| Server::bind(name, SocketAddr::from((Ipv4Addr::LOCALHOST, 0)));
+        let (provider, mint) = (bind("identity-provider")?, bind("mint")?);
+        let [support, billing, ledger] = AGENTS.map(bind);
+        let agents = [support?, billing?, ledger?];
+
+        let folder = TempDir::with_prefix("procura-demo-").context("cannot create a folder")?;
+        let addresses = Addresses {
+            users: provider.url(),
+            agents: agents.each_ref().map(Server::url),
+        };
+        let setup = LocalSetup::create(folder.path(), &addresses)?;
+        let manifests = Manifests::fixed(setup.manifests()?);
+        let mut stage = Self {
+            servers: JoinSet::new(),
+            setup,
+            manifests: manifests.snapshot(),
+            http: HttpClient::new(None)?,
+            mint: mint.url(),
+            pod_tokens: Vec::new(),
+            folder,
+        };
+
+        let router = identity_provider(&stage.setup.users);
+        stage.servers.spawn(provider.serve(router));
+        let router = stage.mint_router(manifests)?;
+        stage.servers.spawn(mint.serve(router));
+        for (name, server) in AGENTS.iter().zip(agents) {
+            let router = stage.guarded_agent(name, &server.url())?;
+            stage.servers.spawn(server.serve(router));
+        }
+        Ok(stage)
+    }
+
+    /// The set-up's folder, as `procura init` would write it.
+    pub(crate) fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub(crate) fn mint_url(&self) -> &str {
+        &self.mint
+    }
+
+    pub(crate) fn agent_url(&self, name: &str) -> anyhow::Result<&str> {
+        let agent = self.manifests.require_agent(&agent_name(name)?)?;
+        agent.url().context("the agent has no a2a facade")
+    }
+
+    /// Returns once a signal has stopped the servers.
+    pub(crate) async fn wait(mut self) -> anyhow::Result<()> {
+        while let Some(outcome) = self.servers.join_next().await {
+            outcome??;
+        }
+        Ok(())
+    }
+
+    fn mint_router(&self, manifests: Manifests) -> anyhow::Result<Router> {
+        let LocalSetup {
+            users, workloads, ..
+        } = &self.setup;
+        let users = TrustedIssuer::discover(users.name(), self.http.clone())?;
+        let workloads = TrustedIssuer::new(workloads.name(), KeySource::fixed(workloads.key_set()));
+        let mint = Mint::builder(&self.mint, manifests, WorkloadIssuer::new(workloads))
+            .trust(UserIssuer::new(users))
+            .with_keys(FixedKey::new(SigningKey::generate(Algorithm::Es256)?))?;
+        Ok(mint.router())
+    }
+
+    fn guarded_agent(&mut self, name: &str, url: &str) -> anyhow::Result<Router> {
+        let agent = agent_name(name)?;
+        let account = Account::of(self.manifests.require_agent(&agent)?);
+        let token = self.setup.mount_token(&account, POD_TOKEN_LIFETIME)?;
+        let mint = MintClient::new(&Url::parse(&self.mint)?, token.path(), self.http.clone())?;
+        self.pod_tokens.push(token);
+        let client = Client::builder()
+            .targets(Target::all_of(&self.manifests, &agent, None)?)
+            .mint(mint)
+            .no_proxy()
+            .build()?;
+
+        let credentials = self.manifests.credentials(&agent);
+        let verifier = Verifier::builder(agent)
+            .mint(&self.mint)
+            .credentials(credentials.context("the agent has no credentials")?)
+            .http_client(self.http.clone())
+            .build()?;
+        let guard = Guard::builder(verifier).in_memory().build()?;
+        Ok(guard.protect(agent::router(name, url, client)))
+    }
+}
+
+pub(super) fn agent_name(name: &str) -> anyhow::Result<AgentName> {
+    Ok(AgentName::new(NAMESPACE, name)?)
+}
+
+/// Publishes the issuer's keys through OpenID discovery.
+fn identity_provider(issuer: &LocalIssuer) -> Router {
+    let url = issuer.name();
+    let metadata = Json(json!({"issuer": url, "jwks_uri": format!("{url}/jwks")}));
+    let keys = Json(issuer.key_set());
+    Router::new()
+        .route("/.well-known/openid-configuration", get(async || metadata))
+        .route("/jwks", get(async || keys))
+}
