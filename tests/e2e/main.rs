@@ -4,6 +4,7 @@ mod check;
 mod client;
 mod demo;
 mod guard;
+mod interface;
 mod local_setup;
 mod mint;
 mod policy;

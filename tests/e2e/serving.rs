@@ -1,8 +1,15 @@
-//! What all servers share, seen through the mint: ports, TLS, slow peers, signals and the log.
+//! What all servers share, seen mostly through the mint: ports, TLS, slow peers, signals and the log.
 
+use std::convert::Infallible;
 use std::time::Duration;
 
-use procura_tests::{LocalSetup, PATIENCE, Server, binary, claims_of, http_client, run};
+use axum::Router;
+use axum::body::Body;
+use axum::routing::get;
+use futures_util::{StreamExt, stream};
+use procura_tests::{
+    LocalSetup, PATIENCE, Server, binary, claims_of, http_client, procura, run, serve,
+};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::process::Command;
@@ -165,6 +172,39 @@ async fn a_trickled_body_is_cut_off() {
     assert!(!rest_of(reply).await.contains("200 OK"));
     trickle.await.unwrap();
     setup.delegation(&mint, "alice", "support", "billing").await;
+}
+
+#[tokio::test]
+async fn a_steady_body_may_take_longer_than_the_timeout() {
+    let setup = LocalSetup::new();
+    let mint = Server::start(setup.mint().args(["--read-timeout", "4s"])).await;
+    let form = setup.exchange("alice", "support", "billing").form();
+    let body = format!("{form}&padding={}", "a".repeat(100 * 1024));
+    let mut request = open_request(&mint, body.len()).await;
+    for part in body.as_bytes().chunks(16 * 1024) {
+        sleep(Duration::from_millis(700)).await;
+        request.write_all(part).await.unwrap();
+    }
+    assert!(rest_of(request).await.contains("access_token"));
+}
+
+#[tokio::test]
+async fn a_silent_response_stream_outlasts_the_timeout() {
+    async fn event((text, pause): (&str, u64)) -> Result<&str, Infallible> {
+        sleep(Duration::from_secs(pause)).await;
+        Ok(text)
+    }
+    let reply = async || Body::from_stream(stream::iter([("first", 0), ("last", 4)]).then(event));
+    let upstream = serve(Router::new().route("/feed", get(reply))).await;
+    let setup = LocalSetup::new();
+    let mut command = procura(["guard", "--agent", "demo/ledger", "--public-path", "/feed"]);
+    command
+        .args(["--manifests", &setup.manifests(), "--upstream", &upstream])
+        .args(["--state-dir", &setup.folder.path("guard")]);
+    let guard = Server::start(command.args(["--read-timeout", "3s"])).await;
+
+    let reply = http_client().get(guard.url("/feed")).send().await.unwrap();
+    assert_eq!(reply.text().await.unwrap(), "firstlast");
 }
 
 #[tokio::test]
