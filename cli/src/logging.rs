@@ -8,7 +8,7 @@ use std::fmt::{self, Debug};
 use tracing::field::{Field, Visit};
 use tracing::{Level, Subscriber};
 use tracing_subscriber::field::RecordFields;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FormatFields, MakeWriter};
 use tracing_subscriber::layer::{Layer, SubscriberExt};
@@ -57,6 +57,8 @@ where
     // Libraries' debug events may quote headers, and with them tokens.
     let filter = Targets::new()
         .with_target("procura", level)
+        // Its warnings quote replies that it cannot parse, Secrets included.
+        .with_target("kube", LevelFilter::OFF)
         .with_default(level.min(Level::WARN));
     // Reporting a failed write would panic once standard error is closed.
     let lines = tracing_subscriber::fmt::layer()
@@ -145,13 +147,14 @@ mod tests {
     }
 
     #[test]
-    fn libraries_log_only_warnings_at_any_level() {
+    fn libraries_log_nothing_that_may_quote_a_secret() {
         let log = log_of(Format::Text, Level::TRACE, || {
             tracing::debug!(target: "procura_verify", "ours");
             tracing::debug!(target: "hyper", "a header");
+            tracing::warn!(target: "kube_client::client", "a secret");
             tracing::warn!(target: "hyper", "a warning");
         });
         assert!(log.contains("ours") && log.contains("a warning"), "{log}");
-        assert!(!log.contains("a header"), "{log}");
+        assert_eq!(log.lines().count(), 2, "{log}");
     }
 }
