@@ -38,7 +38,7 @@ impl SecretKeyStore {
     /// the keys are due to rotate.
     pub async fn check_permission(&self) -> Result<(), ApiFailure> {
         let dry_run = PatchParams::apply(FIELD_MANAGER).dry_run();
-        let unchanged = Patch::Apply(Secret::default());
+        let unchanged = Patch::Apply(self.empty_secret());
         self.patch(&dry_run, unchanged).await.map(drop)
     }
 
@@ -49,7 +49,7 @@ impl SecretKeyStore {
             // RBAC can limit an apply to one name, which it cannot do for a plain create.
             None => {
                 let secret = self
-                    .patch(&parameters, Patch::Apply(Secret::default()))
+                    .patch(&parameters, Patch::Apply(self.empty_secret()))
                     .await?;
                 if secret.data.is_some_and(|data| data.contains_key(ENTRY)) {
                     return Ok(Swap::Conflict);
@@ -57,13 +57,19 @@ impl SecretKeyStore {
                 secret.metadata.resource_version
             }
         };
-        let mut change = Secret::default();
+        let mut change = self.empty_secret();
         change.metadata.resource_version = version;
         change.data = Some([(ENTRY.to_owned(), ByteString(content.to_vec()))].into());
         match self.patch(&parameters, Patch::Merge(change)).await {
             Err(deleted) if deleted.is_not_found() => Ok(Swap::Conflict),
             written => written.map(|_| Swap::Done),
         }
+    }
+
+    fn empty_secret(&self) -> Secret {
+        let mut secret = Secret::default();
+        secret.metadata.name = Some(self.name.clone());
+        secret
     }
 
     async fn patch(
