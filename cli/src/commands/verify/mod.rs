@@ -52,7 +52,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let snapshot = args.source.snapshot().await?;
+    let snapshot = args.source.snapshot_agent(&args.agent).await?;
     snapshot.require_agent(&args.agent)?;
     let credentials = (snapshot.credentials(&args.agent)).unwrap_or_else(Credentials::closed);
     let verifier = args
