@@ -10,18 +10,17 @@ use url::Url;
 use crate::fingerprint::Fingerprint;
 use crate::loads::Loads;
 use crate::target::Location;
-use crate::transport::{Transport, shown, under};
+use crate::transport::{Transport, shown, under, within};
 use crate::{CallError, Caller, ConfigError, Failure, Target};
 
 const CARD_LIFE: Duration = Duration::from_secs(60);
 const CARD_TIMEOUT: Duration = Duration::from_secs(30);
-const MAX_PERSONAL_CARDS: u64 = 1_000;
 
 pub(crate) struct Agent {
     pub(crate) target: Target,
     transport: Transport,
     /// One card, or one for each caller whose own token fetches it.
-    cards: Loads<Option<Fingerprint>, Card>,
+    cards: Loads<Option<Fingerprint>, Card, Failure>,
 }
 
 impl Agent {
@@ -32,7 +31,7 @@ impl Agent {
             #[cfg(feature = "datarobot")]
             Location::Registry(_) => {}
         }
-        let cards = Loads::new(MAX_PERSONAL_CARDS, CARD_LIFE);
+        let cards = Loads::new(CARD_LIFE);
         Ok(Self {
             target,
             transport,
@@ -61,7 +60,12 @@ impl Agent {
                 self.cards.get(key, fetch).await
             }
             #[cfg(feature = "datarobot")]
-            Location::Registry(entry) => Ok(entry.card(own_token).await?),
+            Location::Registry(entry) => {
+                within(self.target.timeout, async {
+                    Ok(entry.card(own_token).await?)
+                })
+                .await
+            }
         }
     }
 
@@ -103,19 +107,24 @@ impl Agent {
 
         let [current, older] = CARD_PATHS;
         let mut url = under(base, card_path.unwrap_or(current));
-        let mut outcome = self.fetch_card(&url, &headers).await;
-        let answered = matches!(
-            outcome,
-            Err(Failure::Status { .. } | Failure::Unauthorized(_) | Failure::Malformed(_))
-        );
-        if answered && card_path.is_none() {
-            let older_url = under(base, older);
-            let second = self.fetch_card(&older_url, &headers).await;
-            // Of two failures, report the one that says more than "not here".
-            if second.is_ok() || (is_not_found(&outcome) && !is_not_found(&second)) {
-                (url, outcome) = (older_url, second);
+        let search = async {
+            let first = self.fetch_card(&url, &headers).await;
+            let answered = matches!(
+                first,
+                Err(Failure::Status { .. } | Failure::Unauthorized(_) | Failure::Malformed(_))
+            );
+            if answered && card_path.is_none() {
+                let older_url = under(base, older);
+                let second = self.fetch_card(&older_url, &headers).await;
+                // Of two failures, report the one that says more than "not here".
+                if second.is_ok() || (is_not_found(&first) && !is_not_found(&second)) {
+                    url = older_url;
+                    return second;
+                }
             }
-        }
+            first
+        };
+        let outcome = within(self.target.timeout.min(CARD_TIMEOUT), search).await;
         outcome.map_err(|cause| Failure::Card {
             url: shown(&url),
             cause: Box::new(cause),
@@ -123,10 +132,7 @@ impl Agent {
     }
 
     async fn fetch_card(&self, url: &Url, headers: &HeaderMap) -> Result<Card, Failure> {
-        let limit = self.target.timeout.min(CARD_TIMEOUT);
-        let body = tokio::time::timeout(limit, self.transport.get(url.clone(), headers))
-            .await
-            .map_err(|_| Failure::Timeout(limit))??;
+        let body = self.transport.get(url.clone(), headers).await?;
         Card::parse(&body).map_err(|cause| Failure::Malformed(cause.to_string()))
     }
 }

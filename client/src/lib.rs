@@ -58,7 +58,7 @@ pub use caller::Caller;
 pub use client::{Client, Conversation};
 pub use error::{CallError, ConfigError, Failure};
 pub use mint_client::{
-    AssertedUser, DelegationToken, MintClient, MintError, Subject, read_token_file,
+    AssertedUser, DelegationToken, Grant, MintClient, MintError, Subject, read_token_file,
 };
 pub use progress::Reply;
 pub use target::Target;

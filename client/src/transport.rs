@@ -2,6 +2,7 @@
 
 use std::env;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use http::header::LOCATION;
@@ -154,6 +155,14 @@ impl Transport {
             Err(refusal(&response, &body))
         }
     }
+}
+
+pub(crate) async fn within<T>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, Failure> {
+    let outcome = tokio::time::timeout(limit, work).await;
+    outcome.unwrap_or(Err(Failure::Timeout(limit)))
 }
 
 fn redirect_location(response: &Response) -> Option<Url> {

@@ -12,10 +12,12 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use super::cache::{AnswerCache, RequestKey, Reusable};
 use super::reply::{self, Introspection, Issued};
 use super::subject::{GRANT, JWT};
 use super::{DelegationToken, Grant, MintError, Subject, read_token_file};
+use crate::fingerprint::Fingerprint;
+use crate::loads::Loads;
+use crate::transport::under;
 
 const TOKEN_EXCHANGE: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
 const MAX_TOKEN_REUSE: Duration = Duration::from_mins(5);
@@ -26,13 +28,16 @@ const MAX_GRANT_REUSE: Duration = Duration::from_secs(30);
 #[derive(Clone)]
 pub struct MintClient(Arc<Shared>);
 
+/// The mint's answers, by the whole request that got them.
+pub(super) type Answers<T> = Loads<Fingerprint, T, MintError>;
+
 struct Shared {
     url: Url,
     service_account_token_file: PathBuf,
     http: HttpClient,
-    tokens: AnswerCache<DelegationToken>,
-    grants: AnswerCache<Grant>,
-    confirmations: AnswerCache<Confirmation>,
+    tokens: Answers<DelegationToken>,
+    grants: Answers<Grant>,
+    confirmations: Answers<Confirmation>,
 }
 
 /// A token exchange, ready to send.
@@ -54,6 +59,10 @@ impl Exchange<'_> {
             ("subject_token_type", self.subject.1),
         ]
     }
+
+    fn key(&self) -> Fingerprint {
+        Fingerprint::of(&self.form().map(|(_, value)| value))
+    }
 }
 
 impl MintClient {
@@ -68,9 +77,9 @@ impl MintClient {
             url: HttpClient::parse_url(mint.as_str()).map_err(MintError::InvalidUrl)?,
             service_account_token_file: service_account_token_file.into(),
             http,
-            tokens: AnswerCache::new(),
-            grants: AnswerCache::new(),
-            confirmations: AnswerCache::new(),
+            tokens: Answers::new(MAX_TOKEN_REUSE),
+            grants: Answers::new(MAX_TOKEN_REUSE),
+            confirmations: Answers::new(MAX_TOKEN_REUSE),
         })))
     }
 
@@ -87,20 +96,17 @@ impl MintClient {
         let form = exchange.form();
         let ask = async || {
             let issued: Issued = self.post("token", |request| request.form(&form)).await?;
-            Ok(Reusable {
-                answer: DelegationToken::read(&issued.access_token).map_err(unusable)?,
-                reuse_for: token_reuse(issued.life()),
-            })
+            let answer = DelegationToken::read(&issued.access_token).map_err(unusable)?;
+            Ok((answer, token_reuse(issued.life())))
         };
-        self.0.tokens.get_or_ask(RequestKey::new(&form), ask).await
+        self.0.tokens.get(exchange.key(), ask).await
     }
 
     /// Stops reusing `token`, which `target` has refused.
     pub async fn forget(&self, subject: &Subject, target: &AgentName, token: &DelegationToken) {
         // Without a ServiceAccount token the next exchange fails before it reaches the cache.
         if let Ok(exchange) = self.prepare(subject, ("audience", target.audience())) {
-            let key = RequestKey::new(&exchange.form());
-            self.0.tokens.forget(key, token).await;
+            self.0.tokens.forget(exchange.key(), token).await;
         }
     }
 
@@ -112,12 +118,10 @@ impl MintClient {
         let form = exchange.form();
         let ask = async || {
             let issued: Issued = self.post("token", |request| request.form(&form)).await?;
-            Ok(Reusable {
-                answer: Grant::read(&issued.access_token).map_err(unusable)?,
-                reuse_for: MAX_GRANT_REUSE.min(issued.life() / 10),
-            })
+            let answer = Grant::read(&issued.access_token).map_err(unusable)?;
+            Ok((answer, MAX_GRANT_REUSE.min(issued.life() / 10)))
         };
-        self.0.grants.get_or_ask(RequestKey::new(&form), ask).await
+        self.0.grants.get(exchange.key(), ask).await
     }
 
     /// Asks whether a delegation token that this agent was given still stands. As a
@@ -133,7 +137,7 @@ impl MintClient {
         Ok(answer.active)
     }
 
-    pub(super) fn confirmations(&self) -> &AnswerCache<Confirmation> {
+    pub(super) fn confirmations(&self) -> &Answers<Confirmation> {
         &self.0.confirmations
     }
 
@@ -162,8 +166,7 @@ impl MintClient {
         endpoint: &str,
         fill: impl FnOnce(RequestBuilder) -> RequestBuilder,
     ) -> Result<T, MintError> {
-        let mut url = self.0.url.clone();
-        url.set_path(&format!("{}/{endpoint}", url.path().trim_end_matches('/')));
+        let url = under(&self.0.url, endpoint);
         let sent = fill(self.0.http.request(Method::POST, &url)?).send().await;
         reply::read(sent.map_err(|error| FetchError::unreachable(&url, &error))?).await
     }

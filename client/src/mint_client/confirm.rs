@@ -7,7 +7,7 @@ use procura_verify::{Confirmation, Delegation, UserConfirmer};
 use secrecy::ExposeSecret;
 
 use super::MintClient;
-use super::cache::{RequestKey, Reusable};
+use crate::fingerprint::Fingerprint;
 
 /// With the 2 s that the mint may take to see a change, that change applies within 30 s.
 const ANSWER_REUSE: Duration = Duration::from_secs(28);
@@ -21,19 +21,18 @@ impl UserConfirmer for MintClient {
     ) -> Pin<Box<dyn Future<Output = Confirmation> + Send + 'a>> {
         let token = delegation.token();
         let ask = move || async move {
-            let (answer, reuse_for) = match self.introspect(token).await {
+            Ok(match self.introspect(token).await {
                 Ok(true) => (Confirmation::Active, ANSWER_REUSE),
                 Ok(false) => (Confirmation::Inactive, ANSWER_REUSE),
                 Err(error) => {
                     tracing::warn!(%error, "cannot confirm a user, who counts as asserted");
                     (Confirmation::Unanswered, SILENCE_REUSE)
                 }
-            };
-            Ok(Reusable { answer, reuse_for })
+            })
         };
-        let key = RequestKey::new(&[("token", token.expose_secret())]);
+        let key = Fingerprint::of(&[token.expose_secret()]);
         Box::pin(async move {
-            let answer = self.confirmations().get_or_ask(key, ask).await;
+            let answer = self.confirmations().get(key, ask).await;
             answer.unwrap_or(Confirmation::Unanswered)
         })
     }

@@ -1,6 +1,5 @@
 //! The client of the mint: token exchange, grants and introspection, with their caches.
 
-mod cache;
 mod client;
 mod confirm;
 mod error;

@@ -12,7 +12,7 @@ use procura_verify::{Credential, Origin};
 use serde_json::{Value, json};
 
 use crate::mock::*;
-use crate::{TOOL, assert_fails, builder, client};
+use crate::{TOOL, assert_fails, builder, client, skip};
 
 fn delegated(agent: &Server) -> Target {
     agent
@@ -68,6 +68,17 @@ async fn every_request_of_the_call_carries_the_token_but_not_the_one_for_the_car
     };
     assert_eq!(exchange.fields()["audience"], "agent-facade:prod/billing");
     assert_eq!(exchange.fields()["subject_token"], "alices-jwt");
+}
+
+#[tokio::test]
+async fn a_token_is_reused_for_five_minutes() {
+    let (agent, mint) = (Server::agent(echo).await, Mint::start().await);
+    let client = delegating(&agent, &mint);
+    for (pause, exchanges) in [(0, 1), (240, 1), (60, 2)] {
+        skip(pause).await;
+        client.call(alice(), TOOL, "hello").await.unwrap();
+        assert_eq!(mint.server.posts().len(), exchanges);
+    }
 }
 
 #[tokio::test]

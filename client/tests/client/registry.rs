@@ -100,6 +100,7 @@ async fn the_duplicate_strategy_sees_all_pages_and_skips_invalid_cards() {
         .collect();
     entries[0]["agentCard"] = json!(null);
     entries[19]["agentCard"]["url"] = json!(null);
+    entries[1]["agentCard"]["url"] = json!("/only/a/path");
     entries[18]["deploymentId"] = json!("twin");
     entries.push(entry("externalId", "single", "single", NOWHERE));
     let registry = Server::registry(entries).await;
@@ -111,7 +112,7 @@ async fn the_duplicate_strategy_sees_all_pages_and_skips_invalid_cards() {
         )))
         .await
     };
-    assert_eq!(with("").await.0[1], "a2a__n1__refund");
+    assert_eq!(with("").await.0[1], "a2a__n2__refund");
     assert_eq!(with("last").await.0[1], "a2a__n18__refund");
     let (names, problems) = with("error").await;
     assert_eq!(names, ["agent1", "a2a__single__refund"]);

@@ -1,1 +1,238 @@
-//! .
+//! The client against the servers of the A2A SDKs, directly and through a forward proxy.
+
+use procura_client::{Caller, Client, Target};
+use procura_interop::a2a_peers::{Agent, AgentOptions, Sdk};
+use procura_tests::{Folder, LocalSetup, Process, Server, eventually, free_port, procura, run};
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+const TOOL: &str = "a2a__peer__echo";
+
+/// Holds a conversation with every kind of turn, and gives the `A2A-Version` that the agent saw.
+async fn converse(agent: &Agent, streaming: bool) -> Value {
+    let target = Target::new("peer", agent.url().parse().unwrap()).token("key");
+    let client = Client::builder()
+        .targets([target])
+        .no_proxy()
+        .build()
+        .unwrap();
+    let chat = client.conversation(Caller::nobody(), "chat");
+    assert_eq!(chat.tools().await.available[0].name, TOOL);
+    let say = async |query| chat.call(TOOL, query).await.unwrap();
+    let inspect = async || serde_json::from_str::<Value>(say("inspect").await.text()).unwrap();
+
+    assert_eq!(say("größe \"1\"\n山").await.text(), "echo: größe \"1\"\n山");
+    assert_eq!(say("message").await.text(), "echo: message");
+    let mut pieces = Vec::new();
+    let reply = chat
+        .stream(TOOL, "slow", |text| pieces.push(text.to_owned()))
+        .await
+        .unwrap();
+    assert_eq!(
+        (reply.text(), &*pieces.concat()),
+        ("one two three", "one two three")
+    );
+    assert_eq!(pieces.len(), if streaming { 3 } else { 1 });
+
+    let question = say("ask").await;
+    assert_eq!(
+        (question.text(), question.needs_input()),
+        ("Which one?", true)
+    );
+    let answer = say("this one").await;
+    assert_eq!(
+        (answer.text(), answer.needs_input()),
+        ("echo: this one", false)
+    );
+
+    let seen = inspect().await;
+    assert_eq!(
+        seen["history"].as_array().unwrap()[1..],
+        ["message", "slow", "ask", "this one"]
+    );
+    assert_eq!(
+        [&seen["skillId"], &seen["headers"]["authorization"]],
+        ["echo", "Bearer key"]
+    );
+
+    let failure = chat.call(TOOL, "fail").await.unwrap_err().to_string();
+    assert_eq!(failure, r#"agent "peer": the task failed: "It broke""#);
+    assert_eq!(inspect().await["history"], json!([]));
+    seen["headers"]["a2a-version"].clone()
+}
+
+async fn calls(sdk: Sdk) {
+    let is_v1 = sdk != Sdk::Python0_3;
+    for (streaming, rest_only, prefix) in [
+        (true, false, ""),
+        (false, false, "/a2a/app"),
+        (true, true, "/a2a"),
+        (false, true, ""),
+    ] {
+        if is_v1 || !rest_only {
+            let options = AgentOptions {
+                prefix,
+                streaming,
+                rest_only,
+                compat: is_v1 && sdk != Sdk::Rust && streaming && !rest_only,
+            };
+            let version = converse(&Agent::start_with(sdk, options).await, streaming).await;
+            assert_eq!(version == "1.0", is_v1, "{options:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn calls_the_python_sdk() {
+    calls(Sdk::Python).await;
+}
+
+#[tokio::test]
+async fn calls_the_python_sdk_0_3() {
+    calls(Sdk::Python0_3).await;
+}
+
+#[tokio::test]
+async fn calls_the_javascript_sdk() {
+    calls(Sdk::JavaScript).await;
+}
+
+#[tokio::test]
+async fn calls_the_rust_sdk() {
+    calls(Sdk::Rust).await;
+}
+
+/// tinyproxy, which wants a password.
+struct Proxy {
+    process: Process,
+    url: String,
+}
+
+impl Proxy {
+    async fn start(folder: &Folder) -> Self {
+        let port = free_port();
+        let settings =
+            format!("Listen 127.0.0.1\nPort {port}\nLogLevel Connect\nBasicAuth me secret\n");
+        let settings = folder.write("tinyproxy.conf", settings);
+        let process = Process::spawn(Command::new("tinyproxy").args(["-d", "-c", &settings]));
+        let connect = async || {
+            tokio::net::TcpStream::connect(("127.0.0.1", port))
+                .await
+                .ok()
+        };
+        eventually("the proxy", connect).await;
+        Self {
+            process,
+            url: format!("http://me:secret@127.0.0.1:{port}"),
+        }
+    }
+}
+
+/// `procura call` of the agent at `url`, with no variable but those given later.
+fn call(folder: &Folder, url: &str, key: &str, query: &str) -> Command {
+    let workflow = json!({
+        "function_groups": {"peer": {"_type": "authenticated_a2a_client", "url": url, "auth_provider": "key"}},
+        "authentication": {"key": {"_type": "datarobot_api_key", "raw_key": key}},
+    });
+    let mut command = procura([
+        "call",
+        "--workflow",
+        &folder.write("workflow.yaml", workflow.to_string()),
+    ]);
+    command.args(["peer", query]).env_clear();
+    command
+}
+
+#[tokio::test]
+async fn http_proxy_applies_on_loopback_unless_no_proxy_says_otherwise() {
+    let folder = Folder::new();
+    let (agent, proxy) = (Agent::start(Sdk::Rust).await, Proxy::start(&folder).await);
+    let call = |query| call(&folder, &agent.url(), "key", query);
+    assert_eq!(
+        run(call("slow").env("HTTP_PROXY", &proxy.url))
+            .await
+            .success(),
+        "one two three\n"
+    );
+
+    for (variable, no_proxy, is_proxied) in [
+        ("HTTP_PROXY", "", true),
+        ("http_proxy", ".svc,.svc.cluster.local", true),
+        ("HTTP_PROXY", ".svc,127.0.0.1", false),
+        ("HTTPS_PROXY", "", false),
+    ] {
+        let seen = run(call("inspect")
+            .env(variable, &proxy.url)
+            .env("NO_PROXY", no_proxy))
+        .await
+        .json();
+        assert_eq!(
+            seen["headers"].get("via").is_some(),
+            is_proxied,
+            "{variable} {no_proxy}"
+        );
+        assert!(seen["headers"].get("proxy-authorization").is_none());
+    }
+
+    let refused = run(call("hello").env("HTTP_PROXY", proxy.url.replace("secret", "wrong"))).await;
+    assert!(
+        refused.code == 1 && !refused.stderr.contains("wrong"),
+        "{refused:?}"
+    );
+}
+
+#[tokio::test]
+async fn https_proxy_tunnels_to_a_guard_with_its_own_certificate() {
+    let setup = LocalSetup::new();
+    let folder = &setup.folder;
+    let (certificate, key) = (folder.path("tls.crt"), folder.path("tls.key"));
+    let request = "req -x509 -newkey ed25519 -nodes -subj /CN=guard \
+        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
+    let mut openssl = Command::new("openssl");
+    run(openssl
+        .args(request.split(' '))
+        .args(["-out", &certificate, "-keyout", &key]))
+    .await
+    .success();
+
+    let (agent, mut proxy) = (Agent::start(Sdk::Rust).await, Proxy::start(folder).await);
+    let guard = Server::start(
+        procura([
+            "guard",
+            "--agent",
+            "demo/billing",
+            "--manifests",
+            &setup.manifests(),
+        ])
+        .args([
+            "--upstream",
+            agent.origin(),
+            "--state-dir",
+            &folder.path("guard-state"),
+        ])
+        .args(["--tls-cert", &certificate, "--tls-key", &key]),
+    )
+    .await;
+    let url = format!("https://{}", guard.address());
+    let mut call = call(
+        folder,
+        &url,
+        &setup.client_key("support", "billing"),
+        "slow",
+    );
+    call.env("HTTPS_PROXY", &proxy.url);
+
+    let untrusted = run(&mut call).await;
+    assert!(
+        untrusted.code == 1 && untrusted.stderr.contains("certificate"),
+        "{untrusted:?}"
+    );
+    assert_eq!(
+        run(call.args(["--ca-file", &certificate])).await.success(),
+        "one two three\n"
+    );
+    proxy
+        .process
+        .wait_for_log(&format!("CONNECT {}", guard.address()))
+        .await;
+}

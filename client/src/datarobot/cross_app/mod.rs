@@ -19,6 +19,7 @@ use self::flow::{Flow, JWT_BEARER_GRANT};
 pub(super) use self::principal::Principal;
 use crate::credential::bearer;
 use crate::error::with_causes;
+use crate::fingerprint::Fingerprint;
 use crate::loads::Loads;
 use crate::transport::{quote, read_body, shown};
 use crate::{ConfigError, Failure};
@@ -28,14 +29,13 @@ const LONGEST_REUSE: Duration = Duration::from_secs(3600);
 /// A token is not reused this close to its end, so that it cannot lapse on its way.
 const REUSE_MARGIN: Duration = Duration::from_secs(60);
 const CLOCK_LEEWAY_SECONDS: f64 = 30.0;
-const MAX_CACHED_TOKENS: u64 = 10_000;
 
 pub(crate) struct CrossAppAccess {
     /// Cards can be listed without it, so its absence fails only the calls.
     principal: Result<Principal, ConfigError>,
     trusted_origins: Vec<Origin>,
     http: HttpClient,
-    tokens: Loads<crate::fingerprint::Fingerprint, HeaderValue>,
+    tokens: Loads<Fingerprint, HeaderValue, Failure>,
 }
 
 #[derive(Deserialize)]
@@ -71,7 +71,7 @@ impl CrossAppAccess {
         trusted_origins: Vec<Origin>,
         http: HttpClient,
     ) -> Self {
-        let tokens = Loads::new(MAX_CACHED_TOKENS, LONGEST_REUSE);
+        let tokens = Loads::new(LONGEST_REUSE);
         Self {
             principal,
             trusted_origins,

@@ -14,7 +14,8 @@ use super::{CardId, IdKind, RegistryError};
 use crate::Failure;
 use crate::agent::check_base_url;
 use crate::credential::bearer;
-use crate::transport::{Transport, shown, under};
+use crate::error::excerpt;
+use crate::transport::{Transport, shown, under, within};
 
 const MAX_IDS_PER_REQUEST: usize = 20;
 const PAGE_SIZE: &str = "100";
@@ -50,7 +51,15 @@ fn wire_names(kind: IdKind) -> (&'static str, &'static str) {
 /// With no configured URL to fall back on, a card must say where its agent is.
 fn callable_card(json: Value) -> Result<Card, String> {
     let card = Card::from_value(json).map_err(|cause| cause.to_string())?;
-    let interface = card.preferred_interface().ok_or("it has no URL to call")?;
+    let interface = card
+        .preferred_interface()
+        // A card that gives only a path gets a placeholder under this reserved name.
+        .filter(|it| {
+            !it.url
+                .domain()
+                .is_some_and(|name| name.ends_with(".invalid"))
+        })
+        .ok_or("it has no URL to call")?;
     check_base_url(&interface.url).map_err(|cause| format!("its URL {cause}"))?;
     Ok(card)
 }
@@ -128,11 +137,13 @@ impl Api {
     }
 
     async fn page(&self, url: &Url, headers: &HeaderMap) -> Result<Page, Failure> {
-        let limit = self.settings.timeout;
-        let body = tokio::time::timeout(limit, self.transport.get(url.clone(), headers))
-            .await
-            .map_err(|_| Failure::Timeout(limit))??;
-        serde_json::from_slice(&body).map_err(|cause| Failure::Malformed(cause.to_string()))
+        let body = within(
+            self.settings.timeout,
+            self.transport.get(url.clone(), headers),
+        )
+        .await?;
+        serde_json::from_slice(&body)
+            .map_err(|cause| Failure::Malformed(excerpt(&cause.to_string())))
     }
 
     /// Only external ids can be shared. Of the other kinds, a later entry replaces an earlier one.
