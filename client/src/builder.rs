@@ -23,7 +23,7 @@ pub struct ClientBuilder {
     extra_ca_pem: Option<Vec<u8>>,
     no_proxy: bool,
     #[cfg(feature = "policy")]
-    policies: Option<(procura_verify::AgentName, procura_policy::Policies)>,
+    policies: Option<procura_policy::Policies>,
     #[cfg(feature = "datarobot")]
     workflow: Option<Workflow>,
 }
@@ -55,14 +55,10 @@ impl ClientBuilder {
         self
     }
 
-    /// Lets the ToolPolicies of the registry `a2a` decide each call. `agent` is the calling agent.
+    /// Lets the ToolPolicies of the registry `a2a` decide each call.
     #[cfg(feature = "policy")]
-    pub fn policies(
-        mut self,
-        agent: procura_verify::AgentName,
-        policies: procura_policy::Policies,
-    ) -> Self {
-        self.policies = Some((agent, policies));
+    pub fn policies(mut self, policies: procura_policy::Policies) -> Self {
+        self.policies = Some(policies);
         self
     }
 

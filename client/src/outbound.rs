@@ -16,7 +16,7 @@ pub(crate) struct Outbound {
     pub(crate) transport: Transport,
     pub(crate) mint: Option<MintClient>,
     #[cfg(feature = "policy")]
-    pub(crate) policies: Option<(AgentName, procura_policy::Policies)>,
+    pub(crate) policies: Option<procura_policy::Policies>,
 }
 
 /// A call that is yet to be allowed.
@@ -75,9 +75,7 @@ impl Outbound {
         let injected = HeaderMap::new();
         #[cfg(feature = "policy")]
         let injected = match &self.policies {
-            Some((agent, policies)) => {
-                crate::policy::decide(agent, policies, intent, delegation.as_ref()).await?
-            }
+            Some(policies) => crate::policy::decide(policies, intent, delegation.as_ref()).await?,
             None => injected,
         };
         Ok(Permit {

@@ -10,11 +10,11 @@ use crate::outbound::{Delegation, Intent};
 
 /// The headers to add, if the call is allowed.
 pub(crate) async fn decide(
-    agent: &AgentName,
     policies: &Policies,
     intent: &Intent<'_>,
     delegation: Option<&Delegation<'_>>,
 ) -> Result<HeaderMap, Failure> {
+    let agent = policies.agent();
     let identity: &dyn Principal = match (intent.caller.user(), delegation) {
         (User::Inbound(identity), _) => identity,
         (User::Asserted(user), _) => &asserted(agent, None, user),

@@ -81,6 +81,11 @@ impl Policies {
         self
     }
 
+    /// The agent that applies these policies.
+    pub fn agent(&self) -> &AgentName {
+        &self.agent
+    }
+
     /// Decides a call. `body` is called only if a policy that selects the call reads it.
     pub fn decide(&self, call: &Call<'_>, body: impl FnOnce() -> serde_json::Value) -> Decision {
         let loaded = self.current.load();

@@ -90,10 +90,7 @@ impl TargetFlags {
                     self.secrets_dir.as_deref(),
                 )?);
                 if let Some(unmatched) = unmatched {
-                    client = client.policies(
-                        agent.clone(),
-                        Policies::new(&manifests, agent.clone(), unmatched),
-                    );
+                    client = client.policies(Policies::new(&manifests, agent.clone(), unmatched));
                 }
             }
             (None, None) => bail!("give --manifests PATH with --agent NS/NAME, or --workflow FILE"),

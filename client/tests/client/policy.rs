@@ -3,7 +3,6 @@
 use procura_client::{Caller, Client};
 use procura_manifests::Snapshot;
 use procura_policy::{Policies, Unmatched};
-use procura_verify::AgentName;
 use procura_verify::testing::TestMint;
 use serde_json::{Value, json};
 
@@ -16,13 +15,10 @@ fn governed(agent: &Server, mint: &Mint, spec: Value, unmatched: Unmatched) -> C
         "metadata": {"name": "outgoing", "namespace": "prod"}, "spec": spec,
     });
     let manifests = Snapshot::from_yaml(&policy.to_string()).unwrap();
-    let support: AgentName = "prod/support".parse().unwrap();
+    let support = "prod/support".parse().unwrap();
     builder()
         .targets([agent.target().delegate_to("prod/billing".parse().unwrap())])
-        .policies(
-            support.clone(),
-            Policies::new(&manifests, support, unmatched),
-        )
+        .policies(Policies::new(&manifests, support, unmatched))
         .mint(mint.client.clone())
         .build()
         .unwrap()
