@@ -19,6 +19,7 @@ use crate::{Feed, Manifests, Resource};
 
 /// Events this close together share one new snapshot.
 const BATCH_WINDOW: Duration = Duration::from_millis(200);
+const WARNING_INTERVAL: Duration = Duration::from_secs(30);
 const IDLE_CHECK: Duration = Duration::from_secs(5);
 
 /// Some kinds of resource in a cluster.
@@ -123,6 +124,7 @@ impl ClusterSource {
             updates: stream::select_all(listed),
             mirror,
             writer: None,
+            quiet_until: Instant::now(),
         })
     }
 }
@@ -140,6 +142,8 @@ struct Follower {
     updates: SelectAll<BoxStream<'static, Update>>,
     mirror: Mirror,
     writer: Option<StatusWriter>,
+    /// An outage fails every retry of every kind, and must not flood the log.
+    quiet_until: Instant,
 }
 
 impl Follower {
@@ -170,7 +174,9 @@ impl Follower {
                 news
             }
             Err(cause) => {
-                if !(cause.is_not_found() && scope.kind.is_optional()) {
+                let expected = cause.is_not_found() && scope.kind.is_optional();
+                if !expected && Instant::now() >= self.quiet_until {
+                    self.quiet_until = Instant::now() + WARNING_INTERVAL;
                     let error = ClusterError::request("watch", &scope, cause);
                     tracing::warn!(%error, "keeping the last state, and trying again");
                 }
