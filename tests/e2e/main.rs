@@ -7,6 +7,5 @@ mod guard;
 mod interface;
 mod local_setup;
 mod mint;
-mod policy;
 mod serving;
 mod verify;
