@@ -76,7 +76,17 @@ impl Client {
             ..
         } = &*self.0;
         let started = Instant::now();
-        let route = toolbox.route(caller, tool).await?;
+        let route = toolbox.route(caller, tool).await.inspect_err(|error| {
+            // A call that fails for want of the card ends the session like any other.
+            if let (Some(key), CallError::Failed { agent, .. }) = (conversation, error)
+                && let Some(agent) = toolbox
+                    .agents
+                    .iter()
+                    .position(|it| it.target.name == *agent)
+            {
+                conversations.end((key, agent));
+            }
+        })?;
         let agent = &toolbox.agents[route.agent];
         let (target, card) = (&agent.target, &route.card);
 

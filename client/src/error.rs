@@ -12,7 +12,7 @@ use crate::{MintError, ToolProblem};
 #[non_exhaustive]
 pub enum CallError {
     /// No agent offers the tool.
-    #[error("no tool is named {name:?}{}", because(problems))]
+    #[error("no tool named {name:?} is available{}", because(problems))]
     UnknownTool {
         /// The name that was asked for.
         name: String,

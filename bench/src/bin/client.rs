@@ -8,7 +8,6 @@
 //! cargo run --release -p procura-bench --bin client
 //! ```
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
@@ -17,13 +16,14 @@ use a2a::{Message, Part, Role, SendMessageRequest, SendMessageResponse};
 use a2a_client::A2AClientFactory;
 use a2a_client::agent_card::AgentCardResolver;
 use a2a_client::jsonrpc::JsonRpcTransportFactory;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use clap::Parser;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
 use http::{HeaderMap, HeaderValue};
 use procura_client::{Client, MintClient, Target};
+use procura_interop::{installed, source};
 use procura_tests::{Folder, run, serve};
 use procura_verify::HttpClient;
 use procura_verify::testing::TestMint;
@@ -31,15 +31,11 @@ use serde_json::json;
 use tokio::process::Command;
 use tokio::runtime::{Builder, Runtime};
 
-const INTEROP: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/interop");
 const ROUNDS: usize = 5;
 const ROUND: Duration = Duration::from_millis(700);
 
 #[derive(Parser)]
 struct Args {
-    /// Where the interop tests installed their peers
-    #[arg(long, env = "PROCURA_INTEROP_CACHE", default_value = "target/interop")]
-    peers: PathBuf,
     /// The length of the query and of the reply
     #[arg(long, default_value_t = 100)]
     bytes: usize,
@@ -174,13 +170,9 @@ async fn rust_sdk(url: &str, text: &str) -> Result<f64> {
 }
 
 async fn python_sdk(url: &str, args: &Args) -> Result<f64> {
-    let peers = args
-        .peers
-        .canonicalize()
-        .context("run `tests/interop/run --install` first")?;
-    let mut python = Command::new(peers.join("a2a-sdk_1_4/bin/python"));
+    let mut python = Command::new(installed("a2a-sdk_1_4/bin/python"));
     python
-        .current_dir(format!("{INTEROP}/python"))
+        .current_dir(source("python"))
         .args(["-m", "sdk_1_4.bench", url]);
     python.args([args.bytes.to_string(), ROUND.as_secs_f64().to_string()]);
     Ok(run(&mut python).await.success().trim().parse()?)

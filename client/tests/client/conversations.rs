@@ -103,6 +103,22 @@ async fn ids_are_dropped_on_failure_on_end_and_when_idle() {
 }
 
 #[tokio::test]
+async fn ids_are_dropped_when_the_card_cannot_be_had() {
+    let (agent, file) = (
+        Server::agent(echo).await,
+        tempfile::NamedTempFile::new().unwrap(),
+    );
+    let chat =
+        client([agent.target().token_file(file.path())]).conversation(Caller::nobody(), "chat");
+    for token in ["key", "key", "", "key"] {
+        std::fs::write(&file, token).unwrap();
+        skip(60).await;
+        assert_eq!(chat.call(TOOL, "hello").await.is_err(), token.is_empty());
+    }
+    assert_eq!(continued(&agent), [false, true, false]);
+}
+
+#[tokio::test]
 async fn calls_to_one_target_take_turns_and_the_rest_run_in_parallel() {
     let answer = |request: &Seen| {
         if request.text() == "slow" {

@@ -145,7 +145,7 @@ async fn a_changed_card_is_seen_within_a_minute() {
     skip(60).await;
     assert_fails(
         client.call(Caller::nobody(), TOOL, "hello").await,
-        &["no tool is named"],
+        &["no tool named"],
     );
     client
         .call(Caller::nobody(), "a2a__payments__refund", "hello")

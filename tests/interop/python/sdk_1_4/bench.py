@@ -14,7 +14,7 @@ async def call(client: Client, text: str) -> None:
     message = types.Message(
         message_id=str(uuid.uuid4()),
         context_id="context",
-        role=types.ROLE_USER,
+        role=types.Role.ROLE_USER,
         parts=[types.Part(text=text)],
     )
     (reply,) = [r async for r in client.send_message(types.SendMessageRequest(message=message))]
