@@ -8,6 +8,7 @@ mod issuer;
 mod local_setup;
 mod process;
 mod server;
+mod sidecar;
 mod wait;
 
 pub use command::{Output, binary, paste, procura, run, run_with_input};

@@ -10,7 +10,7 @@ use clap::{Parser, ValueEnum};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use procura_bench::load::{LOAD_CORE, Load, Measurement, Repeat, SERVER_CORE, pinned, post};
 use procura_guard::{Conversation, SqliteStore, Store};
-use procura_tests::{LocalSetup, Process, Server, eventually, free_port, http_client, procura};
+use procura_tests::{LocalSetup, Process, Server, eventually, free_port, http_client};
 use procura_verify::Timestamp;
 use procura_verify::testing::TestMint;
 use serde_json::json;
@@ -92,7 +92,7 @@ impl Bench {
     async fn start(stored: usize) -> Result<Self> {
         let (setup, mint) = (LocalSetup::new(), TestMint::new());
         setup.folder.write("mint.jwks", mint.key_set().to_json());
-        fill_store(&setup.folder.path("state"), stored).await?;
+        fill_store(&setup.folder.path("guard-state"), stored).await?;
         let (agent_url, _agent) = canned_agent(&setup).await;
         let tokens = (0..USERS).map(|n| token(&mint, n)).collect();
         Ok(Self {
@@ -108,12 +108,8 @@ impl Bench {
     async fn launch(&self, contender: Contender) -> (String, u32, Box<dyn Send>) {
         match contender {
             Contender::Procura => {
-                let mut command =
-                    procura(["guard", "--agent", AGENT, "--upstream", &self.agent_url]);
-                command
-                    .args(["--manifests", &self.setup.manifests()])
-                    .args(["--jwks", &self.setup.folder.path("mint.jwks")])
-                    .args(["--state-dir", &self.setup.folder.path("state")]);
+                let mut command = self.setup.guard("billing", &self.agent_url);
+                command.args(["--jwks", &self.setup.folder.path("mint.jwks")]);
                 let server = Server::start(&mut pinned(SERVER_CORE, &command)).await;
                 (server.url(""), server.pid(), Box::new(server))
             }

@@ -64,7 +64,7 @@ async fn talks_to_itself(sdk: Sdk) {
     }
 }
 
-async fn converses(client: &Client, sdk: Sdk) {
+pub(crate) async fn converses(client: &Client, sdk: Sdk) {
     let first = client.send("hello").await.unwrap();
     assert_eq!(first.state, Some(TaskState::Completed));
     assert_eq!(
@@ -88,7 +88,7 @@ async fn converses(client: &Client, sdk: Sdk) {
     }
 }
 
-async fn ends_tasks_in_every_way(client: &Client) {
+pub(crate) async fn ends_tasks_in_every_way(client: &Client) {
     let message = client.send("message").await.unwrap();
     assert_eq!((message.state, &*message.text()), (None, "echo: message"));
 
@@ -121,7 +121,7 @@ async fn ends_tasks_in_every_way(client: &Client) {
     assert_eq!(events.last().unwrap().state, Some(TaskState::Completed));
 }
 
-async fn manages_a_running_task(client: &Client, sdk: Sdk) {
+pub(crate) async fn manages_a_running_task(client: &Client, sdk: Sdk) {
     let running = client
         .send(Say {
             return_at_once: true,
@@ -140,7 +140,9 @@ async fn manages_a_running_task(client: &Client, sdk: Sdk) {
         assert_eq!(client.list_push_configs(task).await.unwrap().len(), 0);
     }
 
-    let first = client.subscribe(task).await.next().await.unwrap().unwrap();
+    // It stays open: the 0.3 server deadlocks if a task ends with events unread by a subscriber.
+    let mut subscription = client.subscribe(task).await;
+    let first = subscription.next().await.unwrap().unwrap();
     assert_eq!(first.task(), task);
     assert_eq!(
         client.cancel(task).await.unwrap().state,
