@@ -1,0 +1,7 @@
+apiVersion: v2
+name: procura
+description: The mint, which issues delegation tokens to A2A agents
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.30.0-0"

@@ -1,0 +1,47 @@
+image:
+  # Build it from deploy/Dockerfile.
+  repository: procura
+  # The chart's appVersion if empty.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+replicas: 2
+
+# The tokens' `iss`, and the URL that agents give as --mint. The Service's URL if empty.
+issuer: ""
+
+# The identity providers whose users' tokens the mint exchanges.
+trustedIssuers: []
+#  - issuer: https://login.example
+#    jwks: https://login.example/keys   # found by discovery if left out
+#    audience: agents                   # for agents with no externalAuth.oidc
+#    userClaim: oid                     # `sub` if left out
+
+# The agent hops that a delegation allows.
+maxDepth: 1
+
+# Write each AgentRuntime's status.a2a.clients. Leave it off where Omnia's operator runs.
+writeStatus: false
+
+crds:
+  # Install minimal AgentRuntime, Workspace and ToolPolicy kinds, for a cluster without Omnia's.
+  install: false
+
+tls:
+  # A kubernetes.io/tls Secret with which to serve HTTPS.
+  secretName: ""
+
+# More flags for `procura mint`, and the files and variables that they need.
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
+
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  limits: {memory: 512Mi}
+
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []

@@ -1,0 +1,162 @@
+# An agent with the guard as its sidecar. `support` calls it, and it calls `ledger`.
+# It expects the chart as the release `procura` in the namespace `procura`, and the Secret
+# `billing-keys`; docs/kubernetes.md has the steps.
+apiVersion: omnia.altairalabs.ai/v1alpha1
+kind: AgentRuntime
+metadata: {name: billing, namespace: prod}
+spec:
+  facades:
+    - type: a2a
+  externalAuth:
+    clientKeys: {}
+  a2aClients:
+    - name: ledger
+      agentRuntimeRef: {name: ledger}
+      exposeAsTools: true
+      authentication:
+        secretRef: {name: billing-ledger-key}
+---
+apiVersion: omnia.altairalabs.ai/v1alpha1
+kind: ToolPolicy
+metadata: {name: verified-users-in, namespace: prod}
+spec:
+  selector: {registry: a2a-inbound}
+  policy: |
+    permit (principal, action, resource) when { context.identity.origin == "oidc" };
+---
+apiVersion: omnia.altairalabs.ai/v1alpha1
+kind: ToolPolicy
+metadata: {name: verified-users-out, namespace: prod}
+spec:
+  selector: {registry: a2a}
+  policy: |
+    permit (principal, action, resource) when { context.identity.origin == "oidc" };
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: billing-facade, namespace: prod}
+# Tokens go into the guard's container only.
+automountServiceAccountToken: false
+---
+# No Secrets: whoever may list them can read every neighbour's keys.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: procura-guard, namespace: prod}
+rules:
+  - apiGroups: [omnia.altairalabs.ai]
+    resources: [agentruntimes, toolpolicies]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: billing-guard, namespace: prod}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: procura-guard}
+subjects:
+  - {kind: ServiceAccount, name: billing-facade, namespace: prod}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: billing, namespace: prod}
+spec:
+  selector: {app.kubernetes.io/name: billing}
+  ports:
+    - {name: a2a, port: 8080, targetPort: 8080}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: billing-conversations, namespace: prod}
+spec:
+  accessModes: [ReadWriteOnce]
+  resources:
+    requests: {storage: 1Gi}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: billing, namespace: prod}
+spec:
+  # For more replicas, give the guards one Redis with --store in place of the volume.
+  replicas: 1
+  strategy: {type: Recreate}
+  selector:
+    matchLabels: {app.kubernetes.io/name: billing}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: billing}
+    spec:
+      serviceAccountName: billing-facade
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      initContainers:
+        - name: guard
+          image: procura:0.1.0
+          # A sidecar: it starts before the agent and stops after it.
+          restartPolicy: Always
+          args:
+            - guard
+            - --agent=prod/billing
+            - --kubernetes
+            - --no-watch-secrets
+            - --manifests=/etc/procura/keys
+            - --mint=http://procura-mint.procura.svc:8080
+            - --require-policy
+            - --listen=0.0.0.0:8080
+            - --admin-listen=0.0.0.0:8081
+            - --upstream=http://127.0.0.1:9000
+            - --egress-listen=127.0.0.1:9001
+            - --service-account-token=/var/run/secrets/procura/token
+            - --state-dir=/var/lib/procura
+            - --log-format=json
+          ports:
+            - {name: a2a, containerPort: 8080}
+            - {name: admin, containerPort: 8081}
+          startupProbe:
+            httpGet: {path: /healthz, port: admin}
+            periodSeconds: 1
+            failureThreshold: 60
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+          livenessProbe:
+            httpGet: {path: /healthz, port: admin}
+          resources:
+            requests: {cpu: 20m, memory: 32Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: api-access, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+            - {name: mint-token, mountPath: /var/run/secrets/procura, readOnly: true}
+            - {name: keys, mountPath: /etc/procura/keys, readOnly: true}
+            - {name: conversations, mountPath: /var/lib/procura}
+      containers:
+        # Yours, in any language. It serves A2A on 127.0.0.1:9000 only, so that no caller can go
+        # around the guard, and copies X-Procura-Call onto its calls to LEDGER_URL.
+        - name: agent
+          image: billing-agent:1.0.0
+          env:
+            - {name: LEDGER_URL, value: "http://127.0.0.1:9001/ledger/"}
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+      volumes:
+        - name: api-access
+          projected:
+            sources:
+              - serviceAccountToken: {path: token}
+              - configMap:
+                  name: kube-root-ca.crt
+                  items: [{key: ca.crt, path: ca.crt}]
+              - downwardAPI:
+                  items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]
+        - name: mint-token
+          projected:
+            sources:
+              - serviceAccountToken: {path: token, audience: procura-mint, expirationSeconds: 600}
+        - name: keys
+          secret: {secretName: billing-keys}
+        - name: conversations
+          persistentVolumeClaim: {claimName: billing-conversations}
