@@ -1,7 +1,9 @@
 //! A real Kubernetes API server and its etcd, with no nodes or controllers.
 
+use std::ffi::OsStr;
+
 use josekit::jwk::alg::rsa::RsaKeyPair;
-use procura_tests::{Folder, Process, eventually, free_port, run, run_with_input};
+use procura_tests::{Folder, Process, eventually, free_port, procura, run, run_with_input};
 use serde_json::json;
 use tokio::process::Command;
 
@@ -130,6 +132,32 @@ impl Cluster {
     /// `helm`, as the administrator.
     pub fn helm(&self, arguments: &[&str]) -> Command {
         self.client("helm", arguments)
+    }
+
+    /// An HTTP client with the administrator's rights.
+    pub fn http_client(&self) -> reqwest::Client {
+        let pem = std::fs::read(self.ca_file()).expect("the server's certificates");
+        let bearer = format!("Bearer {ADMIN_TOKEN}").parse().expect("a header");
+        reqwest::Client::builder()
+            .tls_certs_only(reqwest::Certificate::from_pem_bundle(&pem).expect("PEM"))
+            .default_headers(
+                [(http::header::AUTHORIZATION, bearer)]
+                    .into_iter()
+                    .collect(),
+            )
+            .no_proxy()
+            .build()
+            .expect("an HTTP client")
+    }
+
+    /// `procura` with these arguments, and no way to another cluster than the kubeconfig's.
+    pub fn procura(kubeconfig: &str, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Command {
+        let mut command = procura(arguments);
+        for name in ["HTTPS_PROXY", "https_proxy", "KUBERNETES_SERVICE_HOST"] {
+            command.env_remove(name);
+        }
+        command.env("KUBECONFIG", kubeconfig);
+        command
     }
 
     fn client(&self, name: &str, arguments: &[&str]) -> Command {

@@ -1,6 +1,7 @@
 //! Tests against other people's software. Run them with `tests/interop/run`.
 
 mod client;
+mod cluster;
 mod guard;
 mod peers;
 mod tokens;

@@ -1,0 +1,222 @@
+//! The chart and the example agent, installed as the manual says.
+
+use axum::routing::post;
+use axum::{Json, Router};
+use procura_interop::{Cluster, source};
+use procura_tests::{Exchange, Folder, Issuer, Server, http_client, procura, run, serve};
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+use super::service::Service;
+
+pub(super) const EXAMPLE_MINT: &str = "http://procura-mint.procura.svc:8080";
+/// Left out, since these tests make no onward call.
+const EGRESS_FLAGS: [&str; 2] = ["--egress-listen", "--service-account-token"];
+
+/// In the namespace `prod`, `support` may call the example's `billing`.
+pub(super) struct Installation {
+    pub(super) cluster: Cluster,
+    pub(super) folder: Folder,
+    pub(super) service: Service,
+    users: Issuer,
+}
+
+impl Installation {
+    pub(super) async fn start() -> Self {
+        Self::on(Cluster::start().await).await
+    }
+
+    pub(super) async fn on(cluster: Cluster) -> Self {
+        let folder = Folder::new();
+        let this = Self {
+            users: Issuer::new(&folder, "https://users.invalid"),
+            service: Service::start().await,
+            cluster,
+            folder,
+        };
+        let (issuer, jwks) = (this.users.name(), this.users.jwks_file());
+        let values = json!({
+            "issuer": this.service.url,
+            "trustedIssuers": [{"issuer": issuer, "jwks": jwks, "audience": "agents"}],
+            "writeStatus": true,
+            "crds": {"install": true},
+        });
+        let values = this.folder.write("values.json", values.to_string());
+        let mut helm = this.cluster.helm(&["install", "procura"]);
+        helm.arg(source("../../deploy/chart"));
+        helm.args([
+            "--namespace=procura",
+            "--create-namespace",
+            "--values",
+            &values,
+        ]);
+        run(&mut helm).await.success();
+        this.kubectl("wait crd --all --for=condition=Established")
+            .await;
+
+        this.kubectl("create namespace prod").await;
+        let mut apply = this
+            .cluster
+            .kubectl(&["apply", "--validate=strict", "--filename"]);
+        run(apply.arg(source("../../deploy/example")))
+            .await
+            .success();
+        this.add_agent("support", calling(&["billing"])).await;
+        this
+    }
+
+    /// The output of `kubectl` with these space-separated arguments.
+    pub(super) async fn kubectl(&self, arguments: &str) -> String {
+        let arguments: Vec<_> = arguments.split(' ').collect();
+        run(&mut self.cluster.kubectl(&arguments)).await.success()
+    }
+
+    pub(super) async fn get(&self, what: &str) -> Value {
+        serde_json::from_str(&self.kubectl(&format!("get {what} -o json")).await).unwrap()
+    }
+
+    /// Creates or replaces an AgentRuntime in `prod`, with its ServiceAccount.
+    pub(super) async fn add_agent(&self, name: &str, spec: Value) {
+        let metadata = json!({"name": format!("{name}-facade"), "namespace": "prod"});
+        let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata});
+        let agent = resource("AgentRuntime", name, spec);
+        self.cluster.apply(&format!("{account}{agent}")).await;
+    }
+
+    pub(super) async fn pod_template(&self, namespace: &str, deployment: &str) -> Value {
+        let deployment = self
+            .get(&format!("-n {namespace} deployment/{deployment}"))
+            .await;
+        deployment["spec"]["template"]["spec"].clone()
+    }
+
+    /// The chart's container, under the chart's account.
+    pub(super) async fn mint_command(&self) -> Command {
+        let pod = self.pod_template("procura", "procura-mint").await;
+        self.container("procura", &pod, &pod["containers"][0], &[])
+            .await
+    }
+
+    pub(super) async fn mint(&self) -> Server {
+        let mint = Server::start(&mut self.mint_command().await).await;
+        self.service.add(mint.address());
+        mint
+    }
+
+    /// The example's sidecar, under its account, in front of an agent that greets everybody.
+    pub(super) async fn guard_command(&self) -> Command {
+        let greet = async |Json(call): Json<Value>| {
+            let message =
+                json!({"messageId": "m", "role": "ROLE_AGENT", "parts": [{"text": "hi"}]});
+            Json(json!({"jsonrpc": "2.0", "id": call["id"], "result": {"message": message}}))
+        };
+        std::fs::create_dir_all(self.folder.path("keys")).unwrap();
+        let token = self.projected_token("billing-facade").await;
+        let local = [
+            (
+                "--upstream",
+                serve(Router::new().route("/", post(greet))).await,
+            ),
+            ("--mint", self.service.url.clone()),
+            ("--manifests", self.folder.path("keys")),
+            ("--state-dir", self.folder.path("state")),
+            ("--service-account-token", self.folder.write("token", token)),
+        ];
+        let pod = self.pod_template("prod", "billing").await;
+        self.container("prod", &pod, &pod["initContainers"][0], &local)
+            .await
+    }
+
+    /// A container's arguments, but on free loopback ports and with `local` values.
+    async fn container(
+        &self,
+        namespace: &str,
+        pod: &Value,
+        container: &Value,
+        local: &[(&str, String)],
+    ) -> Command {
+        let arguments = container["args"].as_array().unwrap().iter();
+        let arguments = arguments
+            .map(|argument| argument.as_str().unwrap())
+            .filter(|argument| !EGRESS_FLAGS.iter().any(|flag| argument.starts_with(flag)))
+            .map(|argument| {
+                let flag = argument.split('=').next().unwrap();
+                match local.iter().find(|(name, _)| *name == flag) {
+                    Some((_, value)) => format!("{flag}={value}"),
+                    None if flag.ends_with("-listen") => format!("{flag}=127.0.0.1:0"),
+                    None => argument.to_owned(),
+                }
+            });
+        let account = pod["serviceAccountName"].as_str().unwrap();
+        let kubeconfig = self.cluster.kubeconfig_of(namespace, account).await;
+        Cluster::procura(&kubeconfig, arguments)
+    }
+
+    /// `procura` with these space-separated arguments, as the cluster's administrator.
+    pub(super) fn as_administrator(&self, arguments: &str) -> Command {
+        Cluster::procura(&self.cluster.kubeconfig(), arguments.split(' '))
+    }
+
+    pub(super) async fn projected_token(&self, account: &str) -> String {
+        self.cluster.token("prod", account, "procura-mint").await
+    }
+
+    /// The request of the agent behind `actor_token` to call `target` for `user`.
+    pub(super) fn exchange(&self, actor_token: &str, user: &str, target: &str) -> Exchange {
+        Exchange {
+            actor_token: actor_token.to_owned(),
+            subject_token: self.users.sign(json!({"sub": user, "aud": "agents"})),
+            audience: format!("agent-facade:prod/{target}"),
+        }
+    }
+}
+
+/// One of Omnia's resources, in `prod`.
+pub(super) fn resource(kind: &str, name: &str, spec: Value) -> Value {
+    json!({
+        "apiVersion": "omnia.altairalabs.ai/v1alpha1",
+        "kind": kind,
+        "metadata": {"name": name, "namespace": "prod"},
+        "spec": spec,
+    })
+}
+
+/// The spec of an agent that serves A2A and lists these targets.
+pub(super) fn calling(targets: &[&str]) -> Value {
+    let client = |name| json!({"name": name, "agentRuntimeRef": {"name": name}});
+    json!({"facades": [{"type": "a2a"}], "a2aClients": Value::from_iter(targets.iter().map(client))})
+}
+
+/// A new key with which `support` calls `billing`, and its Secrets as YAML.
+pub(super) async fn client_key() -> (String, String) {
+    let mut command = procura([
+        "client-key",
+        "--agent=prod/billing",
+        "--caller=prod/support",
+    ]);
+    let secrets = run(&mut command).await.success();
+    let key = secrets.split_whitespace().last().unwrap().trim_matches('"');
+    (key.to_owned(), secrets)
+}
+
+/// The status and body of the answer of the mint at `url`, unless the connection fails.
+pub(super) async fn ask_mint(url: &str, exchange: &Exchange) -> Option<(u16, Value)> {
+    let request = http_client()
+        .post(format!("{url}/token"))
+        .header("content-type", "application/x-www-form-urlencoded");
+    let reply = request.body(exchange.form()).send().await.ok()?;
+    Some((reply.status().as_u16(), reply.json().await.ok()?))
+}
+
+/// The status of a delegated call through a guard.
+pub(super) async fn call(guard: &Server, key: &str, delegation: &str) -> u16 {
+    let message = json!({"messageId": "m", "role": "ROLE_USER", "parts": [{"text": "hello"}]});
+    let params = json!({"message": message});
+    let request = http_client()
+        .post(guard.url("/"))
+        .bearer_auth(key)
+        .header("a2a-version", "1.0")
+        .header("x-omnia-delegation", delegation)
+        .json(&json!({"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": params}));
+    request.send().await.unwrap().status().as_u16()
+}
