@@ -43,7 +43,9 @@ pub(crate) async fn read(body: &mut Body, limit: usize) -> Result<Bytes, BodyErr
 /// Throws away the rest of a refused body for a moment. Closing at once would reset the
 /// connection under a caller that is still sending, and it would never read the refusal.
 pub(crate) fn discard(mut body: Body) {
-    tokio::spawn(tokio::time::timeout(LINGER, async move {
-        while let Some(Ok(_)) = body.frame().await {}
-    }));
+    if !body.is_end_stream() {
+        tokio::spawn(tokio::time::timeout(LINGER, async move {
+            while let Some(Ok(_)) = body.frame().await {}
+        }));
+    }
 }

@@ -38,10 +38,16 @@ impl Gate {
         agent: &dyn Agent,
         identity: Identity,
         mut head: Parts,
-        body: Body,
+        body: &mut Body,
     ) -> Outcome {
         let (learned, route) = self.resolve(agent, &head).await?;
-        let body = self.read_request(&mut head, body).await?;
+        head.headers.remove(EXPECT);
+        let body = body::read(body, self.max_body)
+            .await
+            .map_err(|error| match error {
+                BodyError::TooLarge => Rejection::TooLarge(self.max_body),
+                BodyError::Broken(_) => Rejection::Malformed("the request body broke off"),
+            })?;
         let call = learned.routes.inspect(route, &head, body)?;
         let answer = self.answer(agent, &learned.routes, &call, identity, head);
         Ok(match answer.await {
@@ -51,18 +57,6 @@ impl Gate {
             }
             Err(rejection) => self.note(rejection).into_response_to(&call),
         })
-    }
-
-    async fn read_request(&self, head: &mut Parts, mut body: Body) -> Result<Bytes, Rejection> {
-        head.headers.remove(EXPECT);
-        match body::read(&mut body, self.max_body).await {
-            Ok(bytes) => Ok(bytes),
-            Err(BodyError::Broken(_)) => Err(Rejection::Malformed("the request body broke off")),
-            Err(BodyError::TooLarge) => {
-                body::discard(body);
-                Err(Rejection::TooLarge(self.max_body))
-            }
-        }
     }
 
     async fn answer(

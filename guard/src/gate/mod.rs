@@ -9,7 +9,7 @@ mod listing;
 mod policy;
 mod routes;
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{mem, net::SocketAddr, sync::Arc};
 
 use axum::{body::Body, extract::ConnectInfo};
 use http::{HeaderName, HeaderValue, Request, Response, request::Parts};
@@ -17,7 +17,7 @@ use procura_verify::{Identity, Verifier, header::IDENTITY};
 
 pub(crate) use self::{agent::Agent, card::CardSettings, routes::RouteTable};
 use crate::{
-    headers,
+    body, headers,
     ledger::Ledger,
     metrics::Metrics,
     open_paths::{self, Access, OpenPaths},
@@ -53,13 +53,21 @@ impl Gate {
         agent: &dyn Agent,
         request: Request<Body>,
     ) -> Response<Body> {
-        let outcome = self.dispatch(agent, request).await;
-        outcome.unwrap_or_else(|rejection| self.note(rejection).into_response())
+        let (head, mut body) = request.into_parts();
+        let outcome = self.dispatch(agent, head, &mut body).await;
+        outcome.unwrap_or_else(|rejection| {
+            body::discard(body);
+            self.note(rejection).into_response()
+        })
     }
 
     /// Rare ways are boxed, to keep the future of an ordinary call small.
-    async fn dispatch(self: &Arc<Self>, agent: &dyn Agent, request: Request<Body>) -> Outcome {
-        let (mut head, body) = request.into_parts();
+    async fn dispatch(
+        self: &Arc<Self>,
+        agent: &dyn Agent,
+        mut head: Parts,
+        body: &mut Body,
+    ) -> Outcome {
         if self.card.is_asked_for(&head) {
             return Box::pin(self.serve_card(agent, head)).await;
         }
@@ -78,7 +86,7 @@ impl Gate {
         agent: &dyn Agent,
         access: Access,
         mut head: Parts,
-        body: Body,
+        body: &mut Body,
     ) -> Outcome {
         let identity = match access {
             Access::Authenticated => Some(self.authenticate(&head).await?),
@@ -97,7 +105,7 @@ impl Gate {
             None => drop(head.extensions.remove::<Identity>()),
         }
         self.metrics.admitted(identity.map_or("public", |_| "pass"));
-        agent.send(Request::from_parts(head, body)).await
+        agent.send(Request::from_parts(head, mem::take(body))).await
     }
 
     async fn authenticate(&self, head: &Parts) -> Result<Identity, Rejection> {

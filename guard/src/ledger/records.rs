@@ -104,8 +104,9 @@ impl Records {
         let proposed = opener.open(id, alias, self.expiry_from(now));
         let standing = self.store.claim(proposed, task, now).await?;
         let record = match self.cached(Key::Conversation(&standing.id)) {
-            Some(record) => record,
-            None => self.remember(
+            // They differ only if the store has lost data, and then the store is right.
+            Some(record) if standing.opener().opened(&record.conversation) => record,
+            _ => self.remember(
                 Key::Conversation(&standing.id.clone()),
                 Record::new(standing),
             ),

@@ -125,8 +125,10 @@ async fn a_10_mib_message_passes_and_one_past_the_limit_is_refused_unread() {
     assert!(echoed["result"]["metadata"]["parts"] == parts);
 
     let length = (16 << 20) + 1;
-    let sent_whole = send(&guard, &token, json!({})).body(vec![b' '; length]);
-    assert_eq!(status(sent_whole).await, 413);
+    for (bearer, refusal) in [(&*token, 413), ("unknown", 401)] {
+        let sent_whole = send(&guard, bearer, json!({})).body(vec![b' '; length]);
+        assert_eq!(status(sent_whole).await, refusal);
+    }
 
     let head = format!(
         "POST / HTTP/1.1\r\nhost: x\r\nauthorization: Bearer {token}\r\ncontent-length: {length}\r\n\r\n"
