@@ -38,7 +38,11 @@ pub use builder::{BuildError, DEFAULT_CONVERSATION_TTL, DEFAULT_MAX_BODY, GuardB
 pub use identity_header::{IdentityField, UnknownField};
 pub use layer::{Guard, Guarded};
 pub use ownership::{Caller, Conversation};
+#[cfg(feature = "redis")]
+pub use procura_redis::{Redis, RedisSettingsError};
 pub use proxy::{Proxy, ProxyError, UpstreamError};
+#[cfg(feature = "redis")]
+pub use store::RedisStore;
 #[cfg(feature = "sqlite")]
 pub use store::SqliteStore;
 pub use store::{Store, StoreError, StoreFuture, TaskQuery, TaskRecords};

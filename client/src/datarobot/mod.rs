@@ -7,7 +7,11 @@ mod registry;
 mod variables;
 mod workflow;
 
+#[cfg(feature = "redis")]
+pub use procura_redis::{Redis, RedisSettingsError};
 pub(crate) use provider::Provider;
+#[cfg(feature = "redis")]
+pub use registry::RedisCardStore;
 pub use registry::{CardId, CardStore, IdKind, RegistryError, StoreError, StoredCard};
 pub(crate) use registry::{Registry, RegistryEntry};
 pub use variables::Variables;

@@ -1,5 +1,7 @@
 //! Where the records of conversations and tasks live.
 
+#[cfg(feature = "redis")]
+mod redis;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 
@@ -8,6 +10,8 @@ use std::{error::Error, sync::Arc};
 use futures_util::future::BoxFuture;
 use procura_verify::Timestamp;
 
+#[cfg(feature = "redis")]
+pub use self::redis::RedisStore;
 #[cfg(feature = "sqlite")]
 pub use self::sqlite::SqliteStore;
 use crate::ownership::{Caller, Conversation};

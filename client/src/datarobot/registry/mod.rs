@@ -2,6 +2,8 @@
 
 mod api;
 mod cache;
+#[cfg(feature = "redis")]
+mod redis;
 mod settings;
 mod store;
 
@@ -12,6 +14,8 @@ use std::time::Duration;
 use procura_a2a::Card;
 
 pub(super) use self::api::Api;
+#[cfg(feature = "redis")]
+pub use self::redis::RedisCardStore;
 pub(super) use self::settings::{Settings, TOKEN_VARIABLE};
 pub use self::store::{CardStore, StoreError, StoredCard};
 

@@ -1,0 +1,120 @@
+//! One multiplexed connection, replaced whenever it is in doubt.
+//!
+//! The `redis` crate's own manager keeps a connection that has gone silent or leads to a demoted
+//! primary, and never tries again after a refused password.
+
+use std::{fmt, io, sync::Arc, time::Duration};
+
+use futures_util::future::{BoxFuture, FutureExt, Shared};
+use parking_lot::Mutex;
+use redis::{AsyncConnectionConfig, Client, RedisError, RedisResult, aio::MultiplexedConnection};
+
+use crate::settings::{self, RedisSettingsError};
+
+/// The longest wait for an answer, connecting included.
+const TIMEOUT: Duration = Duration::from_secs(3);
+
+/// A connection, or the attempt to make one that all callers wait for.
+type Link = Arc<Shared<BoxFuture<'static, RedisResult<MultiplexedConnection>>>>;
+
+/// A Redis or Valkey server. Clones share one connection, which is made on first use and again
+/// after any failure.
+#[derive(Clone)]
+pub struct Redis(Arc<Inner>);
+
+struct Inner {
+    client: Client,
+    link: Mutex<Option<Link>>,
+}
+
+/// The server did not answer, or refused. The text names its address and never its password.
+#[derive(Debug, thiserror::Error)]
+#[error("Redis at {address}: {cause}{}", hint(.cause))]
+pub struct Unavailable {
+    address: String,
+    cause: RedisError,
+}
+
+impl Redis {
+    /// The server at `redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]`, which need not be up.
+    /// `rediss://` uses TLS, and trusts the CAs in `extra_ca_pem` besides the system's.
+    pub fn new(url: &str, extra_ca_pem: Option<&[u8]>) -> Result<Self, RedisSettingsError> {
+        Ok(Self(Arc::new(Inner {
+            client: settings::client(url, extra_ca_pem)?,
+            link: Mutex::default(),
+        })))
+    }
+
+    /// Runs `operation`, which must be safe to repeat: if a connection from earlier turns out to
+    /// be dead, it runs once more on a new one.
+    pub async fn run<T, F>(
+        &self,
+        operation: impl Fn(MultiplexedConnection) -> F,
+    ) -> Result<T, Unavailable>
+    where
+        F: Future<Output = RedisResult<T>>,
+    {
+        let mut may_repeat = self.0.link.lock().is_some();
+        loop {
+            let link = self.link();
+            let attempt = async { operation(Shared::clone(&link).await?).await };
+            let cause = match tokio::time::timeout(TIMEOUT, attempt).await {
+                Ok(Ok(answer)) => return Ok(answer),
+                Ok(Err(cause)) => cause,
+                Err(_) => io::Error::from(io::ErrorKind::TimedOut).into(),
+            };
+            let is_sound = matches!(link.peek(), Some(Ok(_))) && is_about_the_command(&cause);
+            if !is_sound {
+                let mut current = self.0.link.lock();
+                current.take_if(|current| Arc::ptr_eq(current, &link));
+            }
+            if is_sound || cause.is_timeout() || !may_repeat {
+                let address = self.address();
+                return Err(Unavailable { address, cause });
+            }
+            may_repeat = false;
+        }
+    }
+
+    fn link(&self) -> Link {
+        let mut link = self.0.link.lock();
+        Arc::clone(link.get_or_insert_with(|| {
+            let client = self.0.client.clone();
+            let connect = async move {
+                let config = AsyncConnectionConfig::new()
+                    .set_connection_timeout(Some(TIMEOUT))
+                    .set_response_timeout(None);
+                client
+                    .get_multiplexed_async_connection_with_config(&config)
+                    .await
+            };
+            Arc::new(connect.boxed().shared())
+        }))
+    }
+
+    fn address(&self) -> String {
+        self.0.client.get_connection_info().addr().to_string()
+    }
+}
+
+impl fmt::Debug for Redis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Redis").field(&self.address()).finish()
+    }
+}
+
+/// Whether another connection would fare no better. After a failover, a new one reaches the new
+/// primary.
+fn is_about_the_command(error: &RedisError) -> bool {
+    error
+        .code()
+        .is_some_and(|code| !matches!(code, "READONLY" | "MASTERDOWN" | "NOAUTH"))
+}
+
+fn hint(error: &RedisError) -> &'static str {
+    if error.is_cluster_error() {
+        " (Redis Cluster is not supported)"
+    } else {
+        ""
+    }
+}
