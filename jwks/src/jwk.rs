@@ -20,7 +20,7 @@ pub(crate) struct Jwk {
     #[serde(skip_serializing_if = "Option::is_none")]
     key_ops: Option<Vec<String>>,
     #[serde(flatten)]
-    material: Material,
+    pub(crate) material: Material,
 }
 
 /// The members that an RFC 7638 thumbprint covers, in its order.
@@ -42,9 +42,8 @@ pub(crate) struct Material {
 impl Jwk {
     /// The JWK of a key of our own, named by its thumbprint.
     pub(crate) fn for_signing(algorithm: Algorithm, material: Material) -> Self {
-        let canonical = serde_json::to_vec(&material).expect("strings always serialize");
         Self {
-            kid: Some(URL_SAFE_NO_PAD.encode(digest(&SHA256, &canonical))),
+            kid: Some(material.thumbprint()),
             alg: Some(algorithm.name().to_owned()),
             usage: Some("sig".to_owned()),
             key_ops: None,
@@ -96,6 +95,11 @@ impl Material {
             e: Some(URL_SAFE_NO_PAD.encode(&key.e)),
             ..Self::default()
         }
+    }
+
+    pub(crate) fn thumbprint(&self) -> String {
+        let canonical = serde_json::to_vec(self).expect("strings always serialize");
+        URL_SAFE_NO_PAD.encode(digest(&SHA256, &canonical))
     }
 
     fn on_curve(kty: &str, curve: &str, x: &[u8]) -> Self {

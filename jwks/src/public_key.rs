@@ -41,6 +41,11 @@ impl PublicKey {
         self.0.by_algorithm[0].0
     }
 
+    #[cfg(feature = "signing-ring")]
+    pub(crate) fn thumbprint(&self) -> String {
+        self.0.jwk.material.thumbprint()
+    }
+
     pub(crate) fn for_algorithm(&self, wanted: Algorithm) -> Option<&ParsedPublicKey> {
         let mut parsed = self.0.by_algorithm.iter();
         parsed.find_map(|(algorithm, key)| (*algorithm == wanted).then_some(key))

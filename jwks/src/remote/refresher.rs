@@ -155,6 +155,9 @@ impl Task {
                     cause,
                 })?;
             tracing::debug!(%location, keys = keys.keys().len(), "loaded a key set");
+            if keys.keys().is_empty() {
+                tracing::warn!(%location, "the key set has no usable key, so no token verifies");
+            }
             self.shared.slot.set(keys, fetched.issuer.clone());
         }
         let max_age = fetched.max_age.unwrap_or(REFRESH_INTERVAL);

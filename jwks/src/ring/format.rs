@@ -36,7 +36,6 @@ struct Document {
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct PrivateEntry {
-    /// Serves as a checksum: any 32 bytes are an Ed25519 key.
     kid: String,
     alg: Algorithm,
     #[serde(serialize_with = "expose", deserialize_with = "conceal")]
@@ -84,7 +83,8 @@ pub(super) fn decode(content: &[u8], location: &str) -> Result<KeyRing, RingErro
     let document: Document = serde_json::from_slice(content).map_err(bad_json)?;
     let retired = document.retired.iter().map(|old| {
         let until = old.until;
-        PublicKey::from_jwk(&old.jwk).map(|key| RetiredKey { key, until })
+        let key = PublicKey::from_jwk(&old.jwk)?;
+        check_id(&key, key.key_id()).map(|()| RetiredKey { key, until })
     });
     Ok(KeyRing {
         active: document
@@ -133,11 +133,17 @@ impl PrivateEntry {
             .map(Zeroizing::new)
             .map_err(|_| KeyError::Damaged("`pkcs8` is not base64"))?;
         let key = PrivateKey(Arc::new(SigningKey::from_pkcs8(self.alg, &der)?));
-        if key.public().key_id() != self.kid {
-            return Err(KeyError::Damaged("`kid` is not its thumbprint"));
-        }
+        check_id(key.public(), &self.kid)?;
         Ok(key)
     }
+}
+
+/// The id serves as a checksum: any 32 bytes are an Ed25519 key.
+fn check_id(key: &PublicKey, id: &str) -> Result<(), KeyError> {
+    if key.thumbprint() != id {
+        return Err(KeyError::Damaged("`kid` is not its thumbprint"));
+    }
+    Ok(())
 }
 
 fn expose<S: Serializer>(secret: &SecretString, serializer: S) -> Result<S::Ok, S::Error> {

@@ -125,6 +125,16 @@ impl KeyRing {
         KeySet::new(self.keys().map(|(key, _)| key.clone()))
     }
 
+    pub(super) fn publishes(&self, key: &PublicKey) -> bool {
+        self.keys().any(|(published, _)| published == key)
+    }
+
+    /// Whether the active key took over from one of another algorithm later than `moment`.
+    pub(super) fn changed_algorithm_after(&self, moment: Timestamp) -> bool {
+        let previous = self.retired.last().map(|old| old.key.algorithm());
+        self.active_since > moment && previous.is_some_and(|old| old != self.active.algorithm())
+    }
+
     /// Only a starting server does this. Otherwise two replicas that disagree during a rolling
     /// update would undo each other's change every second.
     pub(super) fn switch_algorithm(

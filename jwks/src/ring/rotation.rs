@@ -7,20 +7,25 @@ use arc_swap::ArcSwap;
 
 use super::store::{read, transact};
 use super::{KeyRing, KeyStore, Revision, RingError, RotationPolicy};
-use crate::{Clock, KeySource, Signer, SigningKey, Timestamp};
+use crate::{Clock, KeySource, PublicKey, Signer, SigningKey, Timestamp};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a key is published before it signs. By then every replica has polled, so a verifier
+/// finds the key whichever replica it asks.
+const HEAD_START: Duration = Duration::from_secs(2);
 
 /// The keys that a running server signs with and publishes. Clones share them.
 #[derive(Clone, Debug)]
 pub struct SigningRing {
-    current: Arc<ArcSwap<KeyRing>>,
+    signer: Arc<ArcSwap<SigningKey>>,
     published: KeySource,
 }
 
 impl SigningRing {
     /// Reads the keys in `store`, or makes them if it is empty. Damaged keys are an error, and
     /// are left as they are. The caller must run the [`Rotation`] for as long as it signs.
+    ///
+    /// After a change of algorithm this takes 2 s, in which other replicas learn the new key.
     pub async fn open(
         store: impl KeyStore,
         policy: RotationPolicy,
@@ -34,13 +39,18 @@ impl SigningRing {
             Ok(keys)
         })
         .await?;
+        if keys.changed_algorithm_after(now - HEAD_START) {
+            tokio::time::sleep(HEAD_START).await;
+        }
 
         let ring = Self {
             published: KeySource::fixed(keys.key_set()),
-            current: Arc::new(ArcSwap::from_pointee(keys)),
+            signer: Arc::new(ArcSwap::new(Arc::clone(&keys.active.0))),
         };
         let rotation = Rotation {
             ring: ring.clone(),
+            keys,
+            newcomers: Vec::new(),
             store: Box::new(store),
             policy,
             clock,
@@ -51,26 +61,12 @@ impl SigningRing {
 
     /// The key to sign with now. Ask again for each token.
     pub fn signer(&self) -> Arc<SigningKey> {
-        Arc::clone(&self.current.load().active.0)
+        self.signer.load_full()
     }
 
     /// The public keys that verifiers should accept, kept up to date.
     pub fn published(&self) -> &KeySource {
         &self.published
-    }
-
-    fn adopt(&self, keys: KeyRing) {
-        let current = self.current.load();
-        if **current == keys {
-            return;
-        }
-        if current.active != keys.active {
-            let kid = keys.active.public().key_id();
-            tracing::info!(kid, "signing with a new key");
-        }
-        // Publish first, so that no token names a key that its verifier cannot fetch.
-        self.published.replace(keys.key_set());
-        self.current.store(Arc::new(keys));
     }
 }
 
@@ -78,6 +74,9 @@ impl SigningRing {
 #[must_use = "keys neither rotate nor follow a revocation unless this runs"]
 pub struct Rotation {
     ring: SigningRing,
+    keys: KeyRing,
+    /// The keys whose head start is running, each with its end.
+    newcomers: Vec<(PublicKey, Timestamp)>,
     store: Box<dyn KeyStore>,
     policy: RotationPolicy,
     clock: Clock,
@@ -117,7 +116,7 @@ impl Rotation {
         if revision.is_none() {
             let location = self.store.location();
             tracing::warn!(location, "the signing keys were removed: making new ones");
-        } else if revision == self.seen && self.clock.now() < self.maintenance_due() {
+        } else if revision == self.seen && self.is_idle() {
             return Ok(());
         }
 
@@ -130,13 +129,35 @@ impl Rotation {
             Ok(keys)
         })
         .await?;
-        self.ring.adopt(keys);
+        self.adopt(keys);
         self.seen = revision;
         Ok(())
     }
 
-    fn maintenance_due(&self) -> Timestamp {
-        self.ring.current.load().maintenance_due(&self.policy)
+    fn is_idle(&self) -> bool {
+        self.ring.signer().public_key() == self.keys.active.public()
+            && self.clock.now() < self.keys.maintenance_due(&self.policy)
+    }
+
+    fn adopt(&mut self, keys: KeyRing) {
+        let now = self.clock.now();
+        self.newcomers.retain(|(_, ready_at)| now < *ready_at);
+        for key in [keys.active.public(), keys.next.public()] {
+            if !self.keys.publishes(key) {
+                self.newcomers.push((key.clone(), now + HEAD_START));
+            }
+        }
+        // Publish first, so that no token names a key that its verifier cannot fetch.
+        self.ring.published.replace(keys.key_set());
+
+        let (in_use, active) = (self.ring.signer(), keys.active.public());
+        let is_ready = self.newcomers.iter().all(|(key, _)| key != active);
+        let is_revoked = !keys.publishes(in_use.public_key());
+        if in_use.public_key() != active && (is_ready || is_revoked) {
+            tracing::info!(kid = active.key_id(), "signing with a new key");
+            self.ring.signer.store(Arc::clone(&keys.active.0));
+        }
+        self.keys = keys;
     }
 }
 

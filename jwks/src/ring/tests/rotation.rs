@@ -27,6 +27,55 @@ async fn the_next_key_is_published_before_it_signs() {
 }
 
 #[tokio::test]
+async fn a_key_that_two_quick_rotations_made_active_waits_for_the_other_replicas() {
+    for polls_between in [false, true] {
+        let (store, time) = (MemoryKeyStore::default(), Time::new());
+        let mut behind = Server::start(store.clone(), &time).await;
+        let mut ahead = Server::start(store.clone(), &time).await;
+        rotate(&store, &time).await;
+        if polls_between {
+            ahead.sync().await;
+        }
+        rotate(&store, &time).await;
+
+        for _ in 0..3 {
+            ahead.sync().await;
+            assert!(behind.accepts(&ahead.sign()));
+            time.pass(SECOND);
+            behind.sync().await;
+        }
+        assert_eq!(ahead.key_id(), key_ids(&store).await[0]);
+    }
+}
+
+#[tokio::test]
+async fn a_revoked_key_stops_signing_though_its_successor_is_new() {
+    let (store, time) = (MemoryKeyStore::default(), Time::new());
+    let mut server = Server::start(store.clone(), &time).await;
+    for leaked in key_ids(&store).await {
+        revoke(&store, &leaked, &time).await.unwrap();
+    }
+    server.sync().await;
+    assert_eq!(server.key_id(), key_ids(&store).await[0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn replicas_that_start_with_another_algorithm_wait_for_the_running_ones() {
+    let (store, time) = (MemoryKeyStore::default(), Time::new());
+    let Server { ring, rotation } = Server::start(store.clone(), &time).await;
+    tokio::spawn(rotation.run());
+    let start = async || {
+        let new = Server::start_with(store.clone(), &time, Algorithm::EdDsa, TEN_MINUTES).await;
+        let token = new.sign();
+        let token = UnverifiedToken::parse(&token).unwrap();
+        assert_eq!(token.algorithm(), Algorithm::EdDsa);
+        token.verify(ring.published()).unwrap();
+    };
+    tokio::join!(start(), start());
+    assert_eq!(key_ids(&store).await.len(), 3);
+}
+
+#[tokio::test]
 async fn keys_rotate_after_a_day_and_only_once_for_all_replicas() {
     let (store, time) = (MemoryKeyStore::default(), Time::new());
     let mut one = Server::start(store.clone(), &time).await;
@@ -62,7 +111,7 @@ async fn a_retired_key_outlasts_its_tokens_and_then_goes() {
     assert_eq!(key_ids(&store).await.len(), 2);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_restart_with_another_algorithm_and_a_shorter_life_keeps_old_tokens() {
     let (store, time) = (MemoryKeyStore::default(), Time::new());
     let two_hours = Duration::from_hours(2);
@@ -73,8 +122,14 @@ async fn a_restart_with_another_algorithm_and_a_shorter_life_keeps_old_tokens() 
     assert_eq!(new.ring.signer().public_key().algorithm(), Algorithm::Rs256);
 
     // A replica that still runs with the old flags follows, and does not switch back.
-    old.sync().await;
+    let switched = key_ids(&store).await;
+    for _ in 0..3 {
+        old.sync().await;
+        new.sync().await;
+        time.pass(SECOND);
+    }
     assert_eq!(old.key_id(), new.key_id());
+    assert_eq!(key_ids(&store).await, switched);
 
     time.pass(two_hours);
     new.sync().await;
@@ -156,7 +211,17 @@ async fn check_history(events: Vec<(Event, usize)>) {
     for (event, replica) in events {
         match event {
             Event::Rotate => rotate(&store, &time).await,
-            Event::Wait(duration) => time.pass(duration),
+            Event::Wait(duration) => {
+                // The polls in which a head start ends. The later ones would change no signer.
+                for _ in 0..2 {
+                    time.pass(SECOND);
+                    for (server, life) in &mut replicas {
+                        tokens.push((server.sign(), time.now() + *life));
+                        server.sync().await;
+                    }
+                }
+                time.pass(duration);
+            }
             Event::Restart(algorithm, life) => {
                 let server = Server::start_with(store.clone(), &time, algorithm, life).await;
                 replicas[replica] = (server, life);
@@ -188,7 +253,11 @@ proptest! {
     fn rotation_at_any_moment_fails_no_valid_token(
         events in prop::collection::vec((event(), 0..2usize), 1..16),
     ) {
-        let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_time()
+            .start_paused(true)
+            .build()
+            .unwrap();
         runtime.block_on(check_history(events));
     }
 }

@@ -105,6 +105,14 @@ async fn a_damaged_file_is_named_kept_and_never_quoted() {
         (changed("/next/pkcs8", json!("?")), "not base64"),
         (changed("/active/alg", json!("ES256")), "in `active`"),
         (changed("/retired/0/jwk/x", json!("")), "in `retired`"),
+        (
+            changed("/retired/0/jwk/kid", json!("a")),
+            "not its thumbprint",
+        ),
+        (
+            changed("/retired/0/jwk/x", json!("A".repeat(43))),
+            "not its thumbprint",
+        ),
         (changed("/version", json!(2)), "format version 2"),
     ] {
         let (_folder, store) = store_with(&content);
