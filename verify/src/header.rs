@@ -1,4 +1,4 @@
-//! The names of the headers that carry identities.
+//! The headers that carry identities.
 
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName};
@@ -43,8 +43,9 @@ pub(crate) fn credential<'a>(
     }
 }
 
-/// The secret of `Authorization: Bearer <secret>`, with the scheme in any letter case.
-pub(crate) fn bearer(headers: &HeaderMap) -> Result<Option<&str>, CredentialError> {
+/// The secret of `Authorization: Bearer <secret>`, with the scheme in any letter case. A header
+/// that is repeated, or is not UTF-8, is an error.
+pub fn bearer(headers: &HeaderMap) -> Result<Option<&str>, CredentialError> {
     const SCHEME: &str = "Bearer ";
     Ok(credential(headers, &AUTHORIZATION)?
         .and_then(|value| value.split_at_checked(SCHEME.len()))

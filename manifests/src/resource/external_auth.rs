@@ -139,11 +139,11 @@ impl TryFrom<EdgeTrustSpec> for EdgeTrust {
             end_user,
             email,
         } = spec.header_mapping;
-        for (field, name) in [
-            (&mut edge.subject, subject),
-            (&mut edge.end_user, end_user),
-            (&mut edge.email, email),
-        ] {
+        // A proxy that names users in a header of its own may let a caller's `x-user-id` through.
+        if let Some(name) = if_set(subject) {
+            edge = edge.user_header(header(name)?);
+        }
+        for (field, name) in [(&mut edge.end_user, end_user), (&mut edge.email, email)] {
             if let Some(name) = if_set(name) {
                 *field = header(name)?;
             }

@@ -219,13 +219,7 @@ fn the_other_settings_reach_the_verifier() {
     let headers: Vec<_> = edge.headers().collect();
     assert_eq!(
         headers,
-        [
-            "x-sub",
-            "x-user-id",
-            "x-user-email",
-            "x-user-roles",
-            "x-groups"
-        ]
+        ["x-sub", "x-sub", "x-user-email", "x-user-roles", "x-groups"]
     );
 }
 

@@ -25,10 +25,11 @@ pub(super) fn authenticate(
         .end_user(end_user)
         .claim("role", DEFAULT_ROLE);
     let mapped = (edge.claims_from_headers.iter()).map(|(name, claim)| (name, claim.as_str()));
-    for (name, claim) in [(&edge.role, "role"), (&edge.email, "email")]
+    // A proxy that sets a claim's own header may let a caller's usual one through.
+    let usual = [(&edge.role, "role"), (&edge.email, "email")]
         .into_iter()
-        .chain(mapped)
-    {
+        .filter(|(_, claim)| mapped.clone().all(|(_, other)| other != *claim));
+    for (name, claim) in usual.chain(mapped.clone()) {
         if let Some(value) = header::credential(headers, name)? {
             credential = credential.claim(claim, value);
         }

@@ -15,7 +15,8 @@ pub struct EdgeTrust {
     pub email: HeaderName,
     /// The header with the `role` claim: `x-user-roles` by default.
     pub role: HeaderName,
-    /// More headers, each with the name of the claim that it gives.
+    /// More headers, each with the name of the claim that it gives. One for `email` or `role`
+    /// takes the place of that claim's usual header.
     pub claims_from_headers: Vec<(HeaderName, String)>,
 }
 
@@ -32,6 +33,16 @@ impl Default for EdgeTrust {
 }
 
 impl EdgeTrust {
+    /// Takes both the subject and the end user from `header`, and ignores `x-user-id`.
+    #[must_use]
+    pub fn user_header(self, header: HeaderName) -> Self {
+        Self {
+            subject: header.clone(),
+            end_user: header,
+            ..self
+        }
+    }
+
     /// Every header that this reads.
     pub fn headers(&self) -> impl Iterator<Item = &HeaderName> {
         [&self.subject, &self.end_user, &self.email, &self.role]

@@ -61,9 +61,12 @@ impl Delegations {
             .key_issuer()
             .filter(|_| self.kind == MintKind::Procura);
         if let Some(expected) = self.issuer.as_deref().or(published) {
-            let found = token.claims().string("iss").unwrap_or_default();
-            if found != expected {
-                return Err(TokenError::wrong_issuer(found, [expected]));
+            let found = token.claims().string("iss").ok();
+            if found != Some(expected) {
+                return Err(TokenError::wrong_issuer(
+                    found.unwrap_or_default(),
+                    [expected],
+                ));
             }
         }
         Ok(token)

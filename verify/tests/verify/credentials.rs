@@ -123,6 +123,25 @@ fn behind_proxy(world: &World, credentials: Credentials) -> Verifier {
 const PROXY: Option<IpAddr> = Some(IpAddr::V4(std::net::Ipv4Addr::LOCALHOST));
 
 #[test]
+fn a_header_that_the_proxy_was_told_not_to_use_counts_for_nothing() {
+    let mut mapped = EdgeTrust::default().user_header(HeaderName::from_static("x-sub"));
+    mapped.claims_from_headers = vec![(HeaderName::from_static("x-role"), "role".to_owned())];
+    let call = headers(&[
+        ("x-sub", "eve"),
+        ("x-user-id", "alice"),
+        ("x-user-roles", "admin"),
+    ]);
+    for (edge, expected) in [
+        (EdgeTrust::default(), ("alice", Some("admin"))),
+        (mapped, ("eve", Some("viewer"))),
+    ] {
+        let verifier = behind_proxy(&World::new(), Credentials::new().edge_trust(edge));
+        let user = verifier.check(&call, PROXY).unwrap();
+        assert_eq!((user.end_user(), user.claim("role")), expected);
+    }
+}
+
+#[test]
 fn edge_headers_count_only_from_a_trusted_proxy() {
     let mut edge = EdgeTrust::default();
     edge.claims_from_headers = [("x-team", "team"), ("x-team", "a2a_delegation_actor")]

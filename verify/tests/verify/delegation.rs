@@ -159,6 +159,11 @@ fn another_mint_needs_only_six_claims_and_ours_needs_its_type_and_issuer() {
             [&ours, &pinned, &open].map(|verifier| verdict(verifier, delegated("k", &token)));
         assert_eq!(verdicts, expected, "{token_type}");
     }
+
+    // As from `--issuer "$UNSET"`.
+    let blank = foreign().issuer("").build().unwrap();
+    let token = world.mint.sign("JWT", &six);
+    assert_eq!(verdict(&blank, delegated("k", &token)), "wrong_issuer");
 }
 
 #[test]
