@@ -37,6 +37,8 @@ pub struct MintBuilder {
 pub enum StartError {
     #[error("the mint's issuer {0} must be an http or https URL with no query or fragment")]
     InvalidIssuer(Excerpt),
+    #[error("the mint's issuer must hold no user name or password: every token would show it")]
+    CredentialsInIssuer,
     #[error(
         "the issuer {0} is given twice: the mint's own, workload and trusted issuers must all differ"
     )]
@@ -130,6 +132,9 @@ impl MintBuilder {
     }
 
     fn validate(&self) -> Result<(), StartError> {
+        if Url::parse(&self.issuer).is_ok_and(|url| url.authority().contains('@')) {
+            return Err(StartError::CredentialsInIssuer);
+        }
         if !is_issuer_url(&self.issuer) {
             return Err(StartError::InvalidIssuer(self.issuer.as_str().into()));
         }

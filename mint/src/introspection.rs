@@ -17,26 +17,28 @@ impl Mint {
         service_account_token: &str,
         token: &str,
     ) -> Result<bool, Refusal> {
+        let target = self.0.identify(service_account_token).await;
+        let target = target.map_err(|refusal| self.refuse_introspection(refusal))?;
         let mut trail = Trail::default();
-        let (answer, fault) = match self.0.identify(service_account_token).await {
-            Ok(target) => {
-                let fault = self.0.confirm(&target, token, &mut trail).await.err();
-                (Ok(fault.is_none()), fault)
-            }
-            Err(refusal) => (Err(refusal.clone()), Some(refusal)),
-        };
-        let result = match answer {
-            Ok(true) => "active",
-            Ok(false) => "inactive",
-            Err(_) => "refused",
-        };
-        trail.log_introspection(result, fault.as_ref());
-        self.0.metrics.count_introspection(result);
-        answer
+        let fault = self.0.confirm(&target, token, &mut trail).await.err();
+        let result = fault.as_ref().map_or("active", |_| "inactive");
+        self.0.record_introspection(&trail, result, fault.as_ref());
+        Ok(fault.is_none())
+    }
+
+    /// Accounts for a question that gets no answer.
+    pub(crate) fn refuse_introspection(&self, refusal: Refusal) -> Refusal {
+        (self.0).record_introspection(&Trail::default(), "refused", Some(&refusal));
+        refusal
     }
 }
 
 impl Parts {
+    fn record_introspection(&self, trail: &Trail, result: &'static str, fault: Option<&Refusal>) {
+        trail.log_introspection(result, fault);
+        self.metrics.count_introspection(result);
+    }
+
     async fn confirm(
         &self,
         target: &Caller,

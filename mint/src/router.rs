@@ -3,13 +3,12 @@
 use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::{Request, State};
-use axum::http::header::{
-    AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE, PRAGMA, RETRY_AFTER, WWW_AUTHENTICATE,
-};
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, PRAGMA, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
+use procura_verify::header;
 use prometheus_client::registry::Registry;
 use serde_json::json;
 
@@ -54,15 +53,23 @@ async fn token(State(mint): State<Mint>, request: Request) -> Response {
 
 async fn introspect(State(mint): State<Mint>, request: Request) -> Response {
     let (head, body) = request.into_parts();
-    let answer = async {
-        let bearer = bearer(&head.headers).ok_or_else(|| {
-            Reason::InvalidActor.because("send the agent's ServiceAccount token as the bearer")
-        })?;
+    let question = async {
+        let bearer = header::bearer(&head.headers)
+            .ok()
+            .flatten()
+            .ok_or_else(|| {
+                Reason::InvalidActor
+                    .because("send the agent's ServiceAccount token as the one bearer")
+            })?;
         let body = read_form(&head.headers, body).await?;
         let [token] = form::read(&body, ["token"])?;
-        mint.introspect(bearer, &token.required()?).await
+        Ok((bearer, token.required()?.into_owned()))
     };
-    match answer.await {
+    let answer = match question.await {
+        Ok((bearer, token)) => mint.introspect(bearer, &token).await,
+        Err(refusal) => Err(mint.refuse_introspection(refusal)),
+    };
+    match answer {
         Ok(active) => private(json!({"active": active}).to_string()),
         Err(refusal) if matches!(refusal.reason(), Reason::Malformed | Reason::Unavailable) => {
             refusal.into_response()
@@ -72,13 +79,6 @@ async fn introspect(State(mint): State<Mint>, request: Request) -> Response {
             (StatusCode::UNAUTHORIZED, challenge, refusal).into_response()
         }
     }
-}
-
-fn bearer(headers: &HeaderMap) -> Option<&str> {
-    let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-    scheme
-        .eq_ignore_ascii_case("bearer")
-        .then_some(token.trim())
 }
 
 async fn jwks(State(mint): State<Mint>) -> Response {

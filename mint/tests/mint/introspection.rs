@@ -99,4 +99,9 @@ async fn over_http_the_asker_proves_itself_with_a_bearer() {
         ask(&bearer("b-facade"), "").await.status(),
         StatusCode::BAD_REQUEST
     );
+
+    let request = Request::get("/mint/metrics").body(Default::default());
+    let metrics = send(&world.mint, request.unwrap()).await;
+    let metrics = metrics.body();
+    assert!(metrics.contains(r#"{result="refused"} 6"#), "{metrics}");
 }
