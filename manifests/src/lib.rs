@@ -36,5 +36,5 @@ pub use files::{LoadError, read_yaml};
 pub use live::{Feed, Manifests};
 pub use problem::{Problem, Severity};
 pub use resource::{AGENT_LABEL, CLIENT_KEY_KIND, CREDENTIAL_KIND_LABEL};
-pub use resource::{Resource, ToolPolicy};
+pub use resource::{Resource, ToolPolicy, duration as parse_duration};
 pub use snapshot::{Agent, AgentError, Client, NotReady, ServiceAccount, Sharing, Snapshot};

@@ -54,10 +54,7 @@ fn collect(
             resources,
         );
     }
-    let source = match line {
-        0 => text.path.display().to_string(),
-        line => format!("{}:{line}", text.path.display()),
-    };
+    let source = format!("{}:{line}", text.path.display());
     resources.extend(Resource::from_json(&object, source));
     Ok(())
 }

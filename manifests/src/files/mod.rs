@@ -2,6 +2,7 @@
 
 mod document;
 mod folder;
+mod json_lines;
 mod node;
 mod text;
 mod watch;

@@ -10,7 +10,7 @@ use serde_json::Value;
 use serde_saphyr::Spanned;
 
 pub(super) struct Node {
-    /// Counted from 1, or 0 where the parser does not say.
+    /// Counted from 1. In JSON it is known only for documents and the items that they list.
     pub(super) line: u64,
     pub(super) content: Content,
 }

@@ -10,6 +10,7 @@ use serde_saphyr::budget::EnforcingPolicy;
 use serde_saphyr::{NonFiniteFloatPolicy, Options, UserMessageFormatter};
 
 use super::LoadError;
+use super::json_lines::JsonLines;
 use super::node::Node;
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
@@ -101,9 +102,15 @@ impl<'a> Text<'a> {
                 }))
             }
             Format::Json => {
-                let documents = serde_json::Deserializer::from_str(&self.content).into_iter();
-                Box::new(documents.map(|document| {
-                    document.map_err(|error| self.error(error.line() as u64, &error))
+                let mut documents = serde_json::Deserializer::from_str(&self.content).into_iter();
+                let mut lines = JsonLines::new(&self.content);
+                Box::new(std::iter::from_fn(move || {
+                    let start = documents.byte_offset();
+                    let mut document = documents.next()?;
+                    if let Ok(node) = &mut document {
+                        lines.mark(node, self.content[start..documents.byte_offset()].trim());
+                    }
+                    Some(document.map_err(|error| self.error(error.line() as u64, &error)))
                 }))
             }
         }

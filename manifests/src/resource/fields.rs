@@ -76,7 +76,8 @@ pub(super) fn non_empty<'de, D: Deserializer<'de>>(deserializer: D) -> Result<St
         .ok_or_else(|| Error::custom("must not be empty"))
 }
 
-pub(crate) fn duration(text: &str) -> Result<Duration, String> {
+/// Reads a duration such as `90s` or `1m30s`. The error is a message for whoever wrote it.
+pub fn duration(text: &str) -> Result<Duration, String> {
     // Go, whose syntax this is, has no months: `2M` is a slip for `2m`.
     humantime::parse_duration(text)
         .ok()

@@ -92,6 +92,26 @@ fn json_and_lists_are_read() {
 }
 
 #[test]
+fn a_fault_in_json_is_named_with_the_line_of_its_object() {
+    let bad = JSON.replace("81", "0");
+    for (text, line) in [
+        (bad.clone(), 1),
+        (format!("\u{feff}{{\"a\":\r\n\"é\"}}\r\n\r\n {bad}"), 4),
+        (format!("[null,\n{{\n}},\n{bad}]"), 4),
+        (
+            format!("\n{{\"kind\": \"List\",\n\"items\": [{{}},\n{bad}]}}"),
+            4,
+        ),
+    ] {
+        let snapshot = read("a.json", text).unwrap();
+        let source = &snapshot.problems()[0].source;
+        assert!(source.ends_with(&format!("a.json:{line}")), "{source}");
+    }
+    let error = read("a.json", "[{},\n\n\"text\"]").unwrap_err().to_string();
+    assert!(error.contains("a.json:3: expected a resource"), "{error}");
+}
+
+#[test]
 fn other_kinds_groups_and_files_are_ignored() {
     let others = "---\nkind: ConfigMap\ndata: [1]\n---\nreplicas: .inf\n---\n\
                   apiVersion: app.terraform.io/v1\nkind: Workspace\nspec: 7\n";
