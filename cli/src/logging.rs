@@ -5,6 +5,7 @@
 
 use std::fmt::{self, Debug};
 
+use procura_mint::AUDIT_TARGET;
 use tracing::field::{Field, Visit};
 use tracing::{Level, Subscriber};
 use tracing_subscriber::field::RecordFields;
@@ -24,7 +25,8 @@ pub(crate) struct LogFlags {
     #[arg(value_name = "FORMAT", default_value = "text")]
     log_format: Format,
 
-    /// error, warn, info or debug [default: info for servers, else warn]
+    /// error, warn, info or debug. A mint logs its audit events at every level [default: info for
+    /// servers, else warn]
     #[arg(long, env = "PROCURA_LOG_LEVEL", global = true, value_name = "LEVEL")]
     log_level: Option<Level>,
 }
@@ -38,7 +40,7 @@ enum Format {
 impl LogFlags {
     pub(crate) fn install(&self, default_level: Level) {
         let level = self.log_level.unwrap_or(default_level);
-        subscriber(self.log_format, level, std::io::stderr).init();
+        subscriber(self.log_format, level, default_level, std::io::stderr).init();
     }
 
     /// Says why the command could not run, in a form that the log's reader can parse.
@@ -50,13 +52,20 @@ impl LogFlags {
     }
 }
 
-fn subscriber<W>(format: Format, level: Level, writer: W) -> impl Subscriber + Send + Sync
+fn subscriber<W>(
+    format: Format,
+    level: Level,
+    default_level: Level,
+    writer: W,
+) -> impl Subscriber + Send + Sync
 where
     W: for<'a> MakeWriter<'a> + Send + Sync + 'static,
 {
     // Libraries' debug events may quote headers, and with them tokens.
     let filter = Targets::new()
         .with_target("procura", level)
+        // Quieting a server must not end its record of who acted for whom.
+        .with_target(AUDIT_TARGET, level.max(default_level))
         // Its warnings quote replies that it cannot parse, Secrets included.
         .with_target("kube", LevelFilter::OFF)
         .with_default(level.min(Level::WARN));
@@ -118,7 +127,7 @@ mod tests {
 
     fn log_of(format: Format, level: Level, events: impl FnOnce()) -> String {
         let file = tempfile::NamedTempFile::new().unwrap();
-        let subscriber = subscriber(format, level, file.reopen().unwrap());
+        let subscriber = subscriber(format, level, Level::INFO, file.reopen().unwrap());
         tracing::subscriber::with_default(subscriber, events);
         std::fs::read_to_string(file).unwrap()
     }
@@ -144,6 +153,16 @@ mod tests {
         assert_eq!(event["user"], FORGERY);
         assert_eq!(event["hops"], 1);
         assert_eq!(log.lines().count(), 1);
+    }
+
+    #[test]
+    fn a_quiet_server_keeps_its_audit_events() {
+        let log = log_of(Format::Text, Level::ERROR, || {
+            tracing::info!(target: AUDIT_TARGET, "issued");
+            tracing::warn!(target: "procura_mint", "a warning");
+        });
+        assert!(log.ends_with("issued\n"), "{log}");
+        assert_eq!(log.lines().count(), 1, "{log}");
     }
 
     #[test]

@@ -246,7 +246,9 @@ async fn a_new_key_matches_its_hash_and_is_bound_to_its_caller() {
 async fn no_key_is_printed_for_bad_flags() {
     for (flags, cause) in [
         (["--secret-name", "My Key"], "cannot name a Secret"),
+        (["--role", ""], "--role"),
         (["--expires-in", "0s"], "a second or more"),
+        (["--expires-in", "30M"], "not a duration"),
         (["--expires-in", "99999years"], "too far away"),
     ] {
         let output = client_key(&flags).await;

@@ -128,6 +128,7 @@ async fn headers_are_read_as_people_paste_them() {
     for pasted in [
         format!("\u{feff}{}", clean.replace('\n', "  \r\n\r\n")),
         format!("> POST /a2a HTTP/1.1\r\n> User-Agent: José\r\n{from_curl}> \r\n{{\"body\": 1}}"),
+        format!("*   Trying 127.0.0.1:80...\n> GET / HTTP/1.1\r\n{from_curl}> \r\n< HTTP/1.1 401"),
         format!(
             "# a note\n:path: /a2a\n{}",
             clean.replace(": ", ":\t").trim_end()
@@ -198,6 +199,11 @@ async fn what_keeps_the_checks_from_running_is_named() {
             .await
             .assert_error(cause);
     }
+    let empty = target.setup.folder.write("empty.json", r#"{"keys": []}"#);
+    let flags = ["--agent", "demo/billing", "--jwks", &empty];
+    let refused = target.verify_with(&flags, &request).await;
+    assert!(refused.code == 1 && refused.stderr.contains("no usable key"));
+
     let bare_token = target.verify(&[], &token).await;
     bare_token.assert_error("line 1");
     assert!(!bare_token.stderr.contains(&token));

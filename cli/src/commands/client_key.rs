@@ -6,12 +6,14 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use clap::builder::NonEmptyStringValueParser;
 use procura_manifests::{AGENT_LABEL, CLIENT_KEY_KIND, CREDENTIAL_KIND_LABEL};
 use procura_verify::{AgentName, CALLER_SCOPE, KeyHash, Timestamp};
 use serde_json::{Value, json};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
+use crate::flags::duration;
 use crate::terminal::{self, WARN};
 
 const MAX_LABEL_LENGTH: usize = 63;
@@ -35,12 +37,12 @@ pub(crate) struct Args {
     #[arg(long, env = "PROCURA_SECRET_NAME", value_name = "NAME")]
     secret_name: Option<String>,
     /// The key's `role` claim [default: the agent's defaultRole]
-    #[arg(long, env = "PROCURA_ROLE")]
+    #[arg(long, env = "PROCURA_ROLE", value_parser = NonEmptyStringValueParser::new())]
     role: Option<String>,
     /// How long the key works, such as 90d [default: until its Secret is deleted]
     #[arg(long, env = "PROCURA_EXPIRES_IN", value_name = "DURATION")]
-    #[arg(value_parser = humantime::parse_duration)]
-    expires_in: Option<Duration>,
+    #[arg(value_parser = duration::lifetime)]
+    expires_in: Option<humantime::Duration>,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -51,7 +53,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         caller: Some(caller),
         secret_name: args.secret_name.as_deref().unwrap_or(&default_name),
         role: args.role.as_deref(),
-        expires_in: args.expires_in,
+        expires_in: args.expires_in.map(Duration::from),
     };
     terminal::print(key.secrets()?)?;
     if agent.namespace() != caller.namespace() {
@@ -141,7 +143,6 @@ fn valid_name(name: &str) -> anyhow::Result<&str> {
 }
 
 fn expiry(life: Duration) -> anyhow::Result<String> {
-    ensure!(life.as_secs() > 0, "--expires-in must be a second or more");
     let moment = OffsetDateTime::from_unix_timestamp((Timestamp::now() + life).unix());
     Ok(moment
         .ok()

@@ -11,6 +11,7 @@ use procura_mint::DEFAULT_WORKLOAD_AUDIENCE;
 use procura_verify::{AgentName, HttpClient, USER_NAME_RULE, is_user_name};
 use url::Url;
 
+use crate::flags::duration;
 use crate::local::{Account, LocalSetup, client_key};
 use crate::terminal;
 
@@ -35,8 +36,8 @@ pub(crate) struct Args {
 
     /// How long the user's or ServiceAccount's token lasts
     #[arg(long, env = "PROCURA_EXPIRES_IN", global = true)]
-    #[arg(value_name = "DURATION", default_value = "1h", value_parser = lifetime)]
-    expires_in: Duration,
+    #[arg(value_name = "DURATION", default_value = "1h", value_parser = duration::lifetime)]
+    expires_in: humantime::Duration,
 }
 
 #[derive(clap::Subcommand)]
@@ -92,7 +93,7 @@ struct DelegatedCall {
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let setup = LocalSetup::open(&args.dir)?;
-    let lifetime = args.expires_in;
+    let lifetime = *args.expires_in;
     terminal::println(match args.kind {
         Kind::User { user, audience } => setup.users.token(&user, &audience, lifetime)?,
         Kind::ServiceAccount { account, audience } => {
@@ -130,12 +131,4 @@ fn user_name(text: &str) -> Result<String, String> {
     is_user_name(text)
         .then(|| text.to_owned())
         .ok_or_else(|| format!("expected {USER_NAME_RULE}"))
-}
-
-fn lifetime(text: &str) -> Result<Duration, String> {
-    match humantime::parse_duration(text) {
-        Ok(duration) if duration.as_secs() > 0 => Ok(duration),
-        Ok(_) => Err("expected a second or more".into()),
-        Err(error) => Err(error.to_string()),
-    }
 }

@@ -6,7 +6,6 @@ mod text;
 
 use std::process::ExitCode;
 
-use clap::builder::BoolishValueParser;
 use procura_manifests::LoadError;
 
 use self::report::Report;
@@ -25,10 +24,10 @@ pub(crate) struct Args {
     #[command(flatten)]
     source: SourceFlags,
     /// Print the report as JSON
-    #[arg(long, env = "PROCURA_JSON", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "PROCURA_JSON")]
     json: bool,
     /// Print the calls as a Mermaid graph, and the problems on standard error
-    #[arg(long, env = "PROCURA_MERMAID", value_parser = BoolishValueParser::new())]
+    #[arg(long, env = "PROCURA_MERMAID")]
     mermaid: bool,
 }
 

@@ -29,7 +29,7 @@ pub(super) async fn read() -> anyhow::Result<HeaderMap> {
     parse(str::from_utf8(&input).context("standard input must be UTF-8 text")?)
 }
 
-/// Also takes a whole HTTP request, and the `> ` lines of `curl -v`. An error never quotes a
+/// Also takes a whole HTTP request, and the output of `curl -v`. An error never quotes a
 /// line, which may hold a token.
 fn parse(text: &str) -> anyhow::Result<HeaderMap> {
     let mut headers = HeaderMap::new();
@@ -41,7 +41,7 @@ fn parse(text: &str) -> anyhow::Result<HeaderMap> {
         }
         if headers.is_empty() && is_request_line(line) {
             is_whole_request = true;
-        } else if !line.is_empty() && !line.starts_with(['#', ':']) {
+        } else if !line.is_empty() && !line.starts_with(['#', ':', '*']) {
             let (name, value) = parse_line(line)
                 .with_context(|| format!("line {number} of standard input is not `Name: value`"))?;
             headers
