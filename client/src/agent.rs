@@ -46,6 +46,15 @@ impl Agent {
         }
     }
 
+    #[cfg(feature = "egress")]
+    pub(crate) fn base_url(&self) -> Option<&Url> {
+        match &self.target.location {
+            Location::Direct { url, .. } => Some(url),
+            #[cfg(feature = "datarobot")]
+            Location::Registry(_) => None,
+        }
+    }
+
     pub(crate) async fn card(&self, caller: &Caller) -> Result<Card, Failure> {
         let own_token = caller
             .access_token()
@@ -158,22 +167,25 @@ pub(crate) fn check_base_url(url: &Url) -> Result<(), &'static str> {
 }
 
 /// The configured URL, with the advertised path if that lies under the configured one.
-fn confine(advertised: &Url, configured: &Url) -> Url {
+pub(crate) fn confine(advertised: &Url, configured: &Url) -> Url {
+    let mut url = configured.clone();
+    if lies_under(advertised.path(), configured) {
+        url.set_path(advertised.path());
+        url.set_query(configured.query().or(advertised.query()));
+    }
+    url
+}
+
+pub(crate) fn lies_under(path: &str, configured: &Url) -> bool {
     let folder = configured.path().trim_end_matches('/');
-    let lies_under = advertised.path().strip_prefix(folder).is_some_and(|rest| {
+    path.strip_prefix(folder).is_some_and(|rest| {
         // A gateway may read `..%2F` or `..;` as a step out of the folder.
         let rest = rest.to_ascii_lowercase();
         let climbs = ["..", "%2e", "%2f", "%5c"]
             .iter()
             .any(|form| rest.contains(form));
         (rest.is_empty() || rest.starts_with('/')) && !climbs
-    });
-    let mut url = configured.clone();
-    if lies_under {
-        url.set_path(advertised.path());
-        url.set_query(configured.query().or(advertised.query()));
-    }
-    url
+    })
 }
 
 #[cfg(test)]

@@ -6,6 +6,7 @@ use procura_verify::Identity;
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::fingerprint::Fingerprint;
+use crate::long_task::GrantSlot;
 use crate::{MintError, Subject};
 
 /// Whom a call is for. Inside a guarded agent, this is the inbound [`Identity`], which converts.
@@ -14,6 +15,7 @@ pub struct Caller {
     user: User,
     /// The user's access token from their identity provider, for cross-application access.
     access_token: Option<Arc<SecretString>>,
+    pub(crate) grant_slot: GrantSlot,
 }
 
 #[derive(Clone, Debug)]
@@ -31,7 +33,7 @@ impl Caller {
         let token = Arc::new(token.into());
         Self {
             access_token: Some(token.clone()),
-            user: User::Token(token),
+            ..Self::of(User::Token(token))
         }
     }
 
@@ -61,10 +63,10 @@ impl Caller {
         Self {
             user,
             access_token: None,
+            grant_slot: GrantSlot::default(),
         }
     }
 
-    #[cfg(feature = "policy")]
     pub(crate) fn user(&self) -> &User {
         &self.user
     }

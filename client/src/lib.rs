@@ -29,6 +29,7 @@
 //! | Feature | Default | Adds |
 //! |---|---|---|
 //! | `policy` | on | ToolPolicies for outgoing calls |
+//! | `egress` | on | The client behind a loopback listener, for agents in other languages |
 //! | `datarobot` | on | `workflow.yaml`, its auth providers, and the registry of agent cards |
 
 mod agent;
@@ -40,9 +41,12 @@ mod conversations;
 mod credential;
 #[cfg(feature = "datarobot")]
 pub mod datarobot;
+#[cfg(feature = "egress")]
+mod egress;
 mod error;
 mod fingerprint;
 mod loads;
+mod long_task;
 mod mint_client;
 mod outbound;
 #[cfg(feature = "policy")]
@@ -56,6 +60,8 @@ mod transport;
 pub use builder::ClientBuilder;
 pub use caller::Caller;
 pub use client::{Client, Conversation};
+#[cfg(feature = "egress")]
+pub use egress::{Egress, WithCallHandle};
 pub use error::{CallError, ConfigError, Failure};
 pub use mint_client::{
     AssertedUser, DelegationToken, Grant, MintClient, MintError, Subject, read_token_file,

@@ -67,7 +67,7 @@ impl Outbound {
         let delegation = match (&self.mint, &target.audience) {
             (Some(mint), Some(audience)) => Some(Delegation {
                 mint,
-                subject: caller.subject()?,
+                subject: caller.subject_for(target, mint).await?,
                 audience,
             }),
             _ => None,

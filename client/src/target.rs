@@ -23,6 +23,8 @@ pub struct Target {
     pub(crate) exposure: Exposure,
     pub(crate) timeout: Duration,
     pub(crate) streaming: bool,
+    /// The calling agent's annotation. With it, calls exchange a grant.
+    pub(crate) max_task_duration: Option<Duration>,
 }
 
 /// Where a target's card is found.
@@ -70,6 +72,7 @@ impl Target {
             exposure: Exposure::Skills,
             timeout: DEFAULT_TIMEOUT,
             streaming: true,
+            max_task_duration: None,
         }
     }
 
@@ -82,8 +85,8 @@ impl Target {
         agent: &AgentName,
         secrets_dir: Option<&Path>,
     ) -> Result<Vec<Self>, AgentError> {
-        let clients = manifests.require_agent(agent)?.clients().iter();
-        let targets = clients.filter_map(|client| {
+        let caller = manifests.require_agent(agent)?;
+        let targets = caller.clients().iter().filter_map(|client| {
             let url = client.endpoint.as_ref().inspect_err(|cause| {
                 tracing::warn!("a2a client {:?} is not ready: {cause}", client.name);
             });
@@ -97,6 +100,7 @@ impl Target {
                 target.credential = secret_credential(manifests, agent, secret, secrets_dir);
             }
             target.timeout = client.timeout.unwrap_or(DEFAULT_TIMEOUT);
+            target.max_task_duration = caller.max_task_duration().filter(|it| !it.is_zero());
             Some(target)
         });
         Ok(targets.collect())
@@ -127,6 +131,14 @@ impl Target {
     #[must_use]
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
+        self
+    }
+
+    /// Says that the calling agent is annotated `procura/max-task-duration`, so that a call can
+    /// outlast its user's token. [`Target::all_of`] reads this from the manifests.
+    #[must_use]
+    pub fn max_task_duration(mut self, duration: Duration) -> Self {
+        self.max_task_duration = Some(duration);
         self
     }
 

@@ -211,6 +211,13 @@ fn tool_name(agent: &str, skill: &str) -> Option<String> {
     Some(format!("a2a__{}__{}", name_part(agent)?, name_part(skill)?))
 }
 
+/// The name that policy knows a call by: its skill's tool, or with no skill `a2a__<agent>`.
+#[cfg(feature = "egress")]
+pub(crate) fn tool_for(agent: &str, skill: Option<&str>) -> String {
+    let tool = skill.and_then(|skill| tool_name(agent, skill));
+    tool.unwrap_or_else(|| format!("a2a__{}", name_part(agent).unwrap_or_default()))
+}
+
 fn name_part(text: &str) -> Option<String> {
     let lower = text.to_lowercase();
     let words = lower.split(|c: char| !c.is_ascii_alphanumeric());

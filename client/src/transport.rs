@@ -192,6 +192,15 @@ pub(crate) fn with_body(response: Response, body: Bytes) -> Response {
 
 /// The failure that an error status stands for.
 pub(crate) fn refusal(response: &Response, body: &[u8]) -> Failure {
+    let body = excerpt(&redacted(response, body));
+    match response.status() {
+        StatusCode::UNAUTHORIZED => Failure::Unauthorized(body),
+        status => Failure::Status { status, body },
+    }
+}
+
+/// The body of a failed response, without the secrets of its request.
+pub(crate) fn redacted(response: &Response, body: &[u8]) -> String {
     let sent = response.extensions().get::<SentSecrets>();
     let secrets = sent
         .into_iter()
@@ -200,20 +209,22 @@ pub(crate) fn refusal(response: &Response, body: &[u8]) -> Failure {
             let value = value.to_str().ok()?;
             Some(value.strip_prefix("Bearer ").unwrap_or(value))
         });
-    let body = quote(body, secrets);
-    match response.status() {
-        StatusCode::UNAUTHORIZED => Failure::Unauthorized(body),
-        status => Failure::Status { status, body },
-    }
+    redact(body, secrets)
 }
 
-/// The start of an error's body. Some servers echo what they refuse, so `secrets` are taken out.
+/// The start of an error's body, without `secrets`.
+#[cfg(feature = "datarobot")]
 pub(crate) fn quote<'a>(body: &[u8], secrets: impl IntoIterator<Item = &'a str>) -> String {
+    excerpt(&redact(body, secrets))
+}
+
+/// Some servers echo what they refuse.
+fn redact<'a>(body: &[u8], secrets: impl IntoIterator<Item = &'a str>) -> String {
     let mut text = String::from_utf8_lossy(body).into_owned();
     for secret in secrets {
         text = text.replace(secret, "[redacted]");
     }
-    excerpt(&text)
+    text
 }
 
 /// A URL for a message, without the parts that may hold a secret.

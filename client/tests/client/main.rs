@@ -6,6 +6,9 @@ mod credentials;
 #[cfg(feature = "datarobot")]
 mod cross_app;
 mod delegation;
+#[cfg(feature = "egress")]
+mod egress;
+mod long_tasks;
 mod mock;
 #[cfg(feature = "policy")]
 mod policy;

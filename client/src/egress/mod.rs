@@ -1,0 +1,76 @@
+//! The client behind a loopback listener, for agents in other languages.
+
+mod error;
+mod handles;
+mod headers;
+mod layer;
+mod relay;
+mod routes;
+mod user;
+
+use std::fmt;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::response::IntoResponse;
+use parking_lot::RwLock;
+
+use self::handles::Handles;
+pub use self::layer::WithCallHandle;
+use crate::Client;
+
+/// Serves each of a [`Client`]'s targets at `/<name>/`, to an agent that holds no token or key.
+///
+/// It is also a tower layer, to put between the guard and the agent. There it gives each request an
+/// `X-Procura-Call` handle, which the agent copies to its own requests to say whom they are for.
+///
+/// ```no_run
+/// # use procura_client::{Client, Egress};
+/// # async fn run(client: Client, guard: procura_guard::Guard, agent: axum::Router) -> std::io::Result<()> {
+/// let egress = Egress::new(client);
+/// let inbound = guard.protect(agent.layer(egress.clone()));
+/// let loopback = tokio::net::TcpListener::bind("127.0.0.1:8081").await?;
+/// axum::serve(loopback, egress.router()).await
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct Egress(Arc<Shared>);
+
+struct Shared {
+    client: RwLock<Client>,
+    handles: Handles,
+}
+
+impl Egress {
+    /// An egress with no handles yet.
+    pub fn new(client: Client) -> Self {
+        Self(Arc::new(Shared {
+            client: RwLock::new(client),
+            handles: Handles::new(),
+        }))
+    }
+
+    /// Sends later requests through `client`. Handles and open requests go on.
+    pub fn set_client(&self, client: Client) {
+        *self.0.client.write() = client;
+    }
+
+    /// What the agent calls. Serve it on loopback only: whoever reaches it acts as the agent.
+    pub fn router(&self) -> Router {
+        let serve = async |State(egress): State<Self>, request: Request| {
+            egress.relay(request).await.into_response()
+        };
+        Router::new().fallback(serve).with_state(self.clone())
+    }
+
+    fn client(&self) -> Client {
+        self.0.client.read().clone()
+    }
+}
+
+impl fmt::Debug for Egress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Egress").field(&self.client()).finish()
+    }
+}

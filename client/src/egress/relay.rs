@@ -1,0 +1,155 @@
+//! The way of one request from the agent to a target, and of its reply.
+
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use axum::extract::Request;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use futures_util::stream;
+use http::header::CONTENT_TYPE;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use percent_encoding::percent_decode_str;
+use procura_a2a::{CARD_PATHS, Call, Method, is_event_stream};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+use url::Url;
+
+use super::error::Refusal;
+use super::routes::Mount;
+use super::{Egress, headers};
+use crate::agent::Agent;
+use crate::outbound::Intent;
+use crate::tools::tool_for;
+use crate::transport::{MAX_REPLY, read_body, redacted};
+use crate::{Caller, Client, Failure};
+
+const MAX_REQUEST: usize = MAX_REPLY;
+
+impl Egress {
+    pub(super) async fn relay(&self, request: Request) -> Result<Response, Refusal> {
+        let (mut head, body) = request.into_parts();
+        let authority = headers::local_authority(&head)?;
+        let uri = head.uri.clone();
+        let (name, below) = split_name(uri.path());
+        let client = self.client();
+        let (agent, base) = find(&client, name)?;
+        let (target, root) = (&agent.target, || format!("http://{authority}/{name}"));
+
+        if head.method == http::Method::GET && CARD_PATHS.contains(&below) {
+            let card = agent.card(&Caller::nobody()).await?;
+            let card = Mount::new(name, base, &card).rewrite(&card, &root());
+            return Ok(([(CONTENT_TYPE, "application/json")], card).into_response());
+        }
+
+        let body = read_request(body).await?;
+        let caller = &self.caller(&head.headers).await?;
+        let started = Instant::now();
+        let card = &agent.card(caller).await?;
+        let mount = Mount::new(name, base, card);
+        let call = mount.inspect(below, &mut head, body)?;
+        head.headers = headers::relayed(&head.headers);
+        let request = procura_a2a::Request {
+            body: call.forward(&mut head, None),
+            url: mount.url(&call, &head.uri)?,
+            method: head.method,
+            headers: head.headers,
+        };
+
+        let intent = Intent {
+            caller,
+            target,
+            card,
+            tool: &tool_for(card.name(), call.skill_id()),
+            headers: &request.headers,
+            arguments: &|| arguments(&call),
+        };
+        let limit = Limit {
+            started,
+            timeout: target.timeout,
+        };
+        let answer = async {
+            let permit = client.0.outbound.permit(&intent).await?;
+            let mut reply = permit.send(&request).await?;
+            let (status, headers) = (reply.status(), headers::relayed(reply.headers()));
+            let body = if !status.is_success() {
+                let body = read_body(&mut reply).await?;
+                redacted(&reply, &body).into()
+            } else if call.method() == Method::GetExtendedAgentCard {
+                let body = read_body(&mut reply).await?;
+                (call.rewrite_card_reply(body, |card| mount.rewrite(card, &root()))?).into()
+            } else if is_event_stream(&headers) {
+                relay_stream(reply, limit)
+            } else {
+                read_body(&mut reply).await?.into()
+            };
+            let mut response = Response::new(body);
+            (*response.status_mut(), *response.headers_mut()) = (status, headers);
+            Ok(response)
+        };
+        Ok(limit.bound(answer).await?)
+    }
+}
+
+/// The client's `timeout`, which covers a whole call.
+#[derive(Clone, Copy)]
+struct Limit {
+    started: Instant,
+    timeout: Duration,
+}
+
+impl Limit {
+    async fn bound<T>(self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+        let left = self.timeout.saturating_sub(self.started.elapsed());
+        let outcome = tokio::time::timeout(left, work).await;
+        outcome.unwrap_or(Err(Failure::Timeout(self.timeout)))
+    }
+}
+
+/// A path's first segment, and the rest with its slash.
+fn split_name(path: &str) -> (&str, &str) {
+    let path = path.strip_prefix('/').unwrap_or(path);
+    path.split_at(path.find('/').unwrap_or(path.len()))
+}
+
+/// The target of this name, and its URL. One that only a registry can locate is not served.
+fn find<'a>(client: &'a Client, name: &str) -> Result<(&'a Agent, &'a Url), Refusal> {
+    let name = percent_decode_str(name).decode_utf8_lossy();
+    let served = || (client.0.toolbox.agents.iter()).filter_map(|it| Some((it, it.base_url()?)));
+    let names = || served().map(|(it, _)| it.target.name.clone()).collect();
+    let found = served().find(|(it, _)| it.target.name == name);
+    found.ok_or_else(|| Refusal::UnknownClient(names()))
+}
+
+async fn read_request(body: Body) -> Result<Bytes, Refusal> {
+    if body.size_hint().lower() > MAX_REQUEST as u64 {
+        return Err(Refusal::TooLarge(MAX_REQUEST));
+    }
+    match Limited::new(body, MAX_REQUEST).collect().await {
+        Ok(body) => Ok(body.to_bytes()),
+        Err(error) if error.is::<LengthLimitError>() => Err(Refusal::TooLarge(MAX_REQUEST)),
+        Err(_) => Err(Refusal::BrokenBody),
+    }
+}
+
+/// What policy sees as `body`: the `query` of a tool call, and what it sees of an inbound one.
+fn arguments(call: &Call) -> Value {
+    let text = call.text();
+    json!({
+        "query": text,
+        "text": text,
+        "method": call.method().name(),
+        "contextId": call.context_id().unwrap_or_default(),
+        "taskId": call.task_id().unwrap_or_default(),
+        "skillId": call.skill_id().unwrap_or_default(),
+    })
+}
+
+/// Each piece as it arrives. An agent that leaves drops the reply, which closes its connection.
+fn relay_stream(reply: reqwest::Response, limit: Limit) -> Body {
+    Body::from_stream(stream::try_unfold(reply, move |mut reply| async move {
+        let piece = limit.bound(async { Ok(reply.chunk().await?) }).await;
+        let piece = piece.inspect_err(|error| tracing::warn!(%error, "an onward stream broke"))?;
+        Ok::<_, Failure>(piece.map(|piece| (piece, reply)))
+    }))
+}

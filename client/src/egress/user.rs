@@ -1,0 +1,77 @@
+//! Whom a request is for: the handles given to the agent, and the header that it sends back.
+
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+use procura_jwks::Timestamp;
+use procura_verify::{Identity, is_user_name};
+
+use super::Egress;
+use super::error::Refusal;
+use crate::credential::bare_token;
+use crate::{Caller, Grant};
+
+pub(super) const CALL: HeaderName = HeaderName::from_static("x-procura-call");
+const USER_TOKEN: HeaderName = HeaderName::from_static("x-procura-user-token");
+const ASSERTED_USER: HeaderName = HeaderName::from_static("x-procura-asserted-user");
+
+/// For an identity with no token to end with, unless the agent's tasks may run longer.
+const TOKENLESS_LIFE: Duration = Duration::from_hours(1);
+
+impl Egress {
+    /// The handle for an inbound request, with a grant behind it if the agent may hold one.
+    pub(super) async fn open(&self, identity: &Identity) -> HeaderValue {
+        let (client, handles) = (self.client(), &self.0.handles);
+        let handle = handles.of_identity(identity);
+        let caller = client.keep(identity).await;
+        let now = Timestamp::now();
+
+        // A mint that did not answer now must not cost a running task the grant that it has.
+        let is_unanswered = caller.grant_slot.get().is_none();
+        let earlier = handles.get(&handle.text, now).await;
+        if !(is_unanswered && earlier.is_some_and(|earlier| earlier.grant().is_some())) {
+            let longest_task = client.max_task_duration().unwrap_or_default();
+            let ends_at = (caller.grant().map(Grant::expires_at))
+                .or_else(|| caller.token_expiry())
+                .unwrap_or(now + TOKENLESS_LIFE.max(longest_task));
+            handles.insert(&handle, caller, ends_at).await;
+        }
+        HeaderValue::try_from(handle.text).expect("base64 fits a header")
+    }
+
+    /// The caller that the agent names, with exactly one header.
+    pub(super) async fn caller(&self, headers: &HeaderMap) -> Result<Caller, Refusal> {
+        let mut named =
+            (headers.iter()).filter(|(name, _)| [CALL, USER_TOKEN, ASSERTED_USER].contains(name));
+        let (name, value) = named.next().ok_or(Refusal::NoUser)?;
+        if named.next().is_some() {
+            return Err(Refusal::SeveralUsers);
+        }
+        let text = str::from_utf8(value.as_bytes()).unwrap_or_default();
+        if name == CALL {
+            let caller = self.0.handles.get(text, Timestamp::now()).await;
+            caller.ok_or(Refusal::UnknownHandle)
+        } else if name == USER_TOKEN {
+            let token = bare_token(text).ok_or(Refusal::InvalidUserToken)?;
+            Ok(self.holder_of(token).await)
+        } else if is_user_name(text) {
+            Ok(Caller::asserted(text))
+        } else {
+            Err(Refusal::InvalidUserName)
+        }
+    }
+
+    /// Remembers a token's grant, so that the agent can go on sending the token once it has expired.
+    async fn holder_of(&self, token: &str) -> Caller {
+        let handles = &self.0.handles;
+        let handle = handles.of_token(token);
+        if let Some(caller) = handles.get(&handle.text, Timestamp::now()).await {
+            return caller;
+        }
+        let caller = self.client().keep(Caller::with_token(token)).await;
+        if let Some(ends_at) = caller.grant().map(Grant::expires_at) {
+            handles.insert(&handle, caller.clone(), ends_at).await;
+        }
+        caller
+    }
+}
