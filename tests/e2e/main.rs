@@ -3,6 +3,7 @@
 mod check;
 mod client;
 mod demo;
+mod egress;
 mod guard;
 mod interface;
 mod local_setup;

@@ -3,6 +3,7 @@
 //! Everything here panics when it fails, with the output of the process concerned.
 
 mod command;
+mod egress;
 mod folder;
 mod issuer;
 mod local_setup;

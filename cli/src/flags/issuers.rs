@@ -35,12 +35,18 @@ pub(crate) struct IssuerFlags {
 impl IssuerFlags {
     /// The client for keys and tokens.
     pub(crate) fn http_client(&self) -> anyhow::Result<HttpClient> {
-        let Some(path) = &self.ca_file else {
+        let (Some(path), Some(pem)) = (&self.ca_file, self.extra_ca()?) else {
             return Ok(HttpClient::default());
         };
-        let flag = || format!("--ca-file {}", path.display());
-        let pem = std::fs::read(path).with_context(flag)?;
-        HttpClient::new(Some(&pem)).with_context(flag)
+        HttpClient::new(Some(&pem)).with_context(|| format!("--ca-file {}", path.display()))
+    }
+
+    /// The text of `--ca-file`.
+    pub(crate) fn extra_ca(&self) -> anyhow::Result<Option<Vec<u8>>> {
+        let read = |path: &PathBuf| {
+            std::fs::read(path).with_context(|| format!("--ca-file {}", path.display()))
+        };
+        self.ca_file.as_ref().map(read).transpose()
     }
 
     /// Each `--trusted-issuer`, with its `--user-claim`. `implied` is an issuer that the manifests

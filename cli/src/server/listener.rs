@@ -43,6 +43,8 @@ pub(crate) struct Server {
     address: SocketAddr,
     tls: Option<TlsAcceptor>,
     timeouts: Timeouts,
+    /// Cancelled once nothing else in the process needs this server.
+    released: Option<CancellationToken>,
 }
 
 impl Server {
@@ -68,7 +70,14 @@ impl Server {
             listener,
             tls,
             timeouts,
+            released: None,
         })
+    }
+
+    /// After a signal, goes on accepting until `released` is cancelled too.
+    pub(crate) fn held_until(self, released: CancellationToken) -> Self {
+        let released = Some(released);
+        Self { released, ..self }
     }
 
     /// The bound address, with its real port where 0 was asked for.
@@ -102,10 +111,16 @@ impl Server {
         let connections = TaskTracker::new();
         tracing::info!(server = self.name, url = self.url(), "listening");
 
+        let mut stop = Box::pin(async {
+            signals.next().await;
+            if let Some(released) = &self.released {
+                released.cancelled().await;
+            }
+        });
         loop {
             let (stream, peer) = tokio::select! {
                 accepted = accept(&self.listener) => accepted,
-                () = signals.next() => break,
+                () = &mut stop => break,
             };
             let connection = Connection {
                 service: service.clone(),
@@ -117,6 +132,7 @@ impl Server {
             connections.spawn(connection.serve(stream, self.tls.clone()));
         }
 
+        drop(stop);
         drop(self.listener);
         tracing::info!(server = self.name, "stopping");
         stopping.cancel();

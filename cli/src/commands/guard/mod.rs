@@ -1,6 +1,7 @@
 //! `procura guard`.
 
 mod admin;
+mod egress;
 mod flags;
 
 use std::net::SocketAddr;
@@ -8,6 +9,7 @@ use std::process::ExitCode;
 
 use anyhow::bail;
 use axum::Router;
+use procura_client::MintClient;
 use procura_guard::{Guard, Proxy, UpstreamError};
 use procura_manifests::Manifests;
 use procura_policy::{Policies, Unmatched, decision_router};
@@ -15,6 +17,7 @@ use procura_verify::{AgentName, Credentials, Verifier};
 use tower::Layer;
 use url::Url;
 
+use self::egress::EgressFlags;
 use self::flags::GuardFlags;
 use crate::flags::source::SourceFlags;
 use crate::flags::trust::TrustFlags;
@@ -56,6 +59,9 @@ pub(crate) struct Args {
     guard: GuardFlags,
 
     #[command(flatten)]
+    onward: EgressFlags,
+
+    #[command(flatten)]
     server: ServerFlags,
 
     /// Serve /healthz, /readyz and /metrics here
@@ -72,14 +78,17 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let proxy = proxy(&args.upstream, args.allow_remote_upstream)?;
     let manifests = args.source.watch_agent(&args.agent).await?;
-    let verifier = verifier(&args.trust, &args.agent, &manifests).await?;
+    let mint = args.onward.mint(&args.trust)?;
+    let confirmer = mint.clone().filter(|_| args.onward.confirm_users);
+    let verifier = verifier(&args.trust, &args.agent, &manifests, confirmer).await?;
     let unmatched = if args.require_policy {
         Unmatched::Deny
     } else {
         Unmatched::Allow
     };
-    let policies = Policies::follow(&manifests, args.agent, unmatched)
+    let policies = Policies::follow(&manifests, args.agent.clone(), unmatched)
         .protect_headers(args.guard.identity_header_names());
+    let egress = (args.onward).bind(&args.agent, &manifests, &policies, &args.trust, mint)?;
 
     let server = args.server.bind("guard")?;
     let guard = Guard::builder(verifier)
@@ -89,7 +98,13 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let admin = listen("admin", args.admin_listen, admin::router(guard.clone()))?;
     let decisions = listen("decision", args.decision_listen, decision_router(policies))?;
 
-    tokio::try_join!(server.serve(guard.layer(proxy)), admin, decisions)?;
+    let calls = async {
+        match egress {
+            Some(egress) => egress.serve_beside(server, &guard, proxy).await,
+            None => server.serve(guard.layer(proxy)).await,
+        }
+    };
+    tokio::try_join!(calls, admin, decisions)?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -113,13 +128,18 @@ async fn verifier(
     trust: &TrustFlags,
     agent: &AgentName,
     manifests: &Manifests,
+    confirmer: Option<MintClient>,
 ) -> anyhow::Result<Verifier> {
     let snapshot = manifests.snapshot();
     snapshot.require_agent(agent)?;
     let credentials = snapshot
         .credentials(agent)
         .unwrap_or_else(Credentials::closed);
-    let verifier = trust.verifier(agent, credentials).await?.build()?;
+    let mut verifier = trust.verifier(agent, credentials).await?;
+    if let Some(mint) = confirmer {
+        verifier = verifier.confirm_users(mint);
+    }
+    let verifier = verifier.build()?;
 
     let following = verifier.clone();
     manifests.on_change(move |snapshot| {

@@ -1,0 +1,147 @@
+//! The sidecar's calling side: the egress, and what it asks of the mint.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+use procura_client::{Client, Egress, MintClient, Target, read_token_file};
+use procura_guard::{Guard, Proxy};
+use procura_manifests::{Manifests, Snapshot};
+use procura_policy::Policies;
+use procura_verify::{AgentName, HttpClient};
+use tokio_util::sync::CancellationToken;
+use tower::Layer;
+
+use super::loopback_address;
+use crate::flags::trust::TrustFlags;
+use crate::server::Server;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Onward calls")]
+pub(super) struct EgressFlags {
+    /// Serve each of the agent's a2aClients at http://ADDR/<name>/, on loopback. The agent says
+    /// whom a call is for by copying the X-Procura-Call header of the request that it serves
+    #[arg(long, env = "PROCURA_EGRESS_LISTEN")]
+    #[arg(value_name = "ADDR", value_parser = loopback_address)]
+    egress_listen: Option<SocketAddr>,
+
+    /// A file with the agent's ServiceAccount token for the mint, read again on every use
+    #[arg(long, env = "PROCURA_SERVICE_ACCOUNT_TOKEN", value_name = "FILE")]
+    #[arg(requires = "mint")]
+    service_account_token: Option<PathBuf>,
+
+    /// Read each client's `secretRef` from DIR/<secret>/token, and not from the manifests
+    #[arg(long, env = "PROCURA_SECRETS_DIR", value_name = "DIR")]
+    secrets_dir: Option<PathBuf>,
+
+    /// Ask the mint whether each verified user's delegation token still stands, so that removing
+    /// a client from the manifests stops its tokens within 30 s
+    #[arg(long, env = "PROCURA_CONFIRM_USERS", help_heading = "Guard")]
+    #[arg(requires = "service_account_token")]
+    pub(super) confirm_users: bool,
+}
+
+impl EgressFlags {
+    /// The agent's client of the mint, if it has a ServiceAccount token.
+    pub(super) fn mint(&self, trust: &TrustFlags) -> anyhow::Result<Option<MintClient>> {
+        let (Some(url), Some(token_file)) = (&trust.mint, &self.service_account_token) else {
+            ensure!(
+                self.egress_listen.is_none() || trust.mint.is_none(),
+                "--egress-listen needs --service-account-token FILE, to get tokens from the mint"
+            );
+            return Ok(None);
+        };
+        read_token_file(token_file)
+            .with_context(|| format!("--service-account-token {}", token_file.display()))?;
+        let url = HttpClient::parse_url(url).context("--mint")?;
+        let http = trust.issuers.http_client()?;
+        Ok(Some(MintClient::new(&url, token_file, http)?))
+    }
+
+    /// Opens the egress. Its targets follow the manifests: if the agent leaves them, it has none.
+    pub(super) fn bind(
+        &self,
+        agent: &AgentName,
+        manifests: &Manifests,
+        policies: &Policies,
+        trust: &TrustFlags,
+        mint: Option<MintClient>,
+    ) -> anyhow::Result<Option<BoundEgress>> {
+        let Some(address) = self.egress_listen else {
+            return Ok(None);
+        };
+        if mint.is_none() {
+            tracing::warn!("with no --mint, onward calls carry no delegation token and no user");
+        }
+        let settings = ClientSettings {
+            agent: agent.clone(),
+            secrets_dir: self.secrets_dir.clone(),
+            policies: policies.clone(),
+            extra_ca: trust.issuers.extra_ca()?,
+            mint,
+        };
+        let idle = Client::builder().build()?;
+        let egress = Egress::new(idle.clone());
+        let following = egress.clone();
+        manifests.on_change(move |snapshot| {
+            following.set_client(settings.client(snapshot).unwrap_or_else(|error| {
+                tracing::error!(%error, "the egress serves no client");
+                idle.clone()
+            }));
+        });
+        let server = Server::bind("egress", address)?;
+        Ok(Some(BoundEgress { egress, server }))
+    }
+}
+
+/// An egress and its open port.
+pub(super) struct BoundEgress {
+    egress: Egress,
+    server: Server,
+}
+
+impl BoundEgress {
+    /// Serves both directions. The egress stops last, since the requests that the guard is
+    /// finishing may still call onward.
+    pub(super) async fn serve_beside(
+        self,
+        inbound: Server,
+        guard: &Guard,
+        agent: Proxy,
+    ) -> anyhow::Result<()> {
+        let drained = CancellationToken::new();
+        let onward = self.server.held_until(drained.clone());
+        let inbound = async {
+            inbound.serve(guard.layer(self.egress.layer(agent))).await?;
+            drained.cancel();
+            Ok(())
+        };
+        tokio::try_join!(inbound, onward.serve(self.egress.router()))?;
+        Ok(())
+    }
+}
+
+/// All that a client needs besides the manifests.
+struct ClientSettings {
+    agent: AgentName,
+    secrets_dir: Option<PathBuf>,
+    policies: Policies,
+    extra_ca: Option<Vec<u8>>,
+    mint: Option<MintClient>,
+}
+
+impl ClientSettings {
+    fn client(&self, manifests: &Snapshot) -> anyhow::Result<Client> {
+        let targets = Target::all_of(manifests, &self.agent, self.secrets_dir.as_deref())?;
+        let mut client = Client::builder()
+            .targets(targets)
+            .policies(self.policies.clone());
+        if let Some(pem) = &self.extra_ca {
+            client = client.extra_ca(pem.as_slice());
+        }
+        if let Some(mint) = &self.mint {
+            client = client.mint(mint.clone());
+        }
+        Ok(client.build()?)
+    }
+}

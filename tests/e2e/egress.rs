@@ -1,0 +1,409 @@
+//! Onward calls through `procura guard`, long tasks, and the online check.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use http::HeaderMap;
+use procura_client::{Caller, Client, MintClient, Target};
+use procura_manifests::Snapshot;
+use procura_tests::{LocalSetup, Server, claims_of, eventually, http_client, run, serve};
+use procura_verify::{ForwardedIdentity, HttpClient, Timestamp};
+use reqwest::RequestBuilder;
+use serde_json::{Value, json};
+use tokio::sync::Notify;
+
+/// Long enough for a loaded machine to deliver the first request, and short enough to wait out.
+const SHORT_LIFE: Duration = Duration::from_secs(8);
+
+/// An agent that answers with a task whose metadata is what the guard told it.
+async fn mirror() -> String {
+    serve(mirror_routes()).await
+}
+
+fn mirror_routes() -> Router {
+    let issued = Arc::new(Mutex::new(0));
+    let answer = async move |headers: HeaderMap, Json(call): Json<Value>| {
+        let identity = ForwardedIdentity::decode(&headers["x-procura-identity"]).unwrap();
+        let handle = headers.get("x-procura-call").map(|it| it.to_str().unwrap());
+        let mut issued = issued.lock().unwrap();
+        *issued += 1;
+        let new = json!(issued.to_string());
+        let (polled, context) = (
+            call["params"].get("id"),
+            call["params"]["message"].get("contextId"),
+        );
+        let task = json!({
+            "id": polled.unwrap_or(&new),
+            "contextId": polled.or(context).unwrap_or(&new),
+            "status": {"state": "TASK_STATE_COMPLETED"},
+            "metadata": {"identity": identity, "handle": handle},
+        });
+        let result = polled.map_or(json!({"task": task}), |_| task);
+        Json(json!({"jsonrpc": "2.0", "id": call["id"], "result": result}))
+    };
+    let card = json!({"name": "Mirror", "skills": [{"id": "look"}], "supportedInterfaces": [
+        {"url": "/", "protocolBinding": "JSONRPC", "protocolVersion": "1.0"},
+    ]});
+    Router::new()
+        .route("/", post(answer))
+        .route("/.well-known/agent-card.json", get(Json(card)))
+}
+
+fn rpc(url: &str, method: &str, params: Value) -> RequestBuilder {
+    let call = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
+    http_client()
+        .post(url)
+        .header("a2a-version", "1.0")
+        .json(&call)
+}
+
+fn send(url: &str, context: Option<&Value>) -> RequestBuilder {
+    let mut message = json!({"messageId": "1", "role": "ROLE_USER", "parts": [{"text": "hi"}]});
+    if let Some(context) = context {
+        message["contextId"] = context.clone();
+    }
+    rpc(url, "SendMessage", json!({"message": message}))
+}
+
+/// The task in a reply, or else the reply's status and body.
+async fn task(request: RequestBuilder) -> Result<Value, (u16, String)> {
+    let reply = request.send().await.unwrap();
+    let (status, body) = (reply.status().as_u16(), reply.text().await.unwrap());
+    let result = serde_json::from_str::<Value>(&body).unwrap_or_default()["result"].take();
+    match result.get("task") {
+        _ if result.is_null() => Err((status, body)),
+        task => Ok(task.unwrap_or(&result).clone()),
+    }
+}
+
+fn identity(task: &Value) -> [&str; 2] {
+    ["endUser", "origin"].map(|field| task["metadata"]["identity"][field].as_str().unwrap())
+}
+
+/// `support` with an egress, and `billing`, each a mirror behind its guard.
+struct Pair {
+    setup: LocalSetup,
+    mint: Server,
+    support: Server,
+    _billing: Server,
+    /// Billing's address at support's egress.
+    onward: String,
+}
+
+impl Pair {
+    async fn start(setup: LocalSetup, flags: &[&str]) -> Self {
+        Self::around(&mirror().await, setup, flags).await
+    }
+
+    async fn around(support: &str, setup: LocalSetup, flags: &[&str]) -> Self {
+        let mint_flags = ["--max-task-duration", "2h", "--log-format", "json"];
+        let audience = [
+            "--user-audience",
+            &format!("{}=support", setup.users.name()),
+        ];
+        let mint = Server::start(setup.mint().args(mint_flags).args(audience)).await;
+        let mut billing = setup.guard("billing", &mirror().await);
+        let billing = Server::start(billing.args(["--mint", &mint.url("")])).await;
+        setup.locate("billing", &billing.url(""));
+        let mut support = setup.guard_with_egress("support", support, &mint);
+        let mut support = Server::start(support.args(flags)).await;
+        Self {
+            onward: support.listener("egress").await + "/billing/",
+            _billing: billing,
+            setup,
+            mint,
+            support,
+        }
+    }
+
+    /// The handle that support gets with this inbound request.
+    async fn handle(&self, authenticate: impl FnOnce(RequestBuilder) -> RequestBuilder) -> String {
+        let inbound = task(authenticate(send(&self.support.url("/"), None))).await;
+        inbound.unwrap()["metadata"]["handle"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    }
+
+    async fn handle_of(&self, token: &str) -> String {
+        self.handle(|it| it.bearer_auth(token)).await
+    }
+
+    async fn call(&self, header: &str, value: &str) -> Result<Value, (u16, String)> {
+        task(send(&self.onward, None).header(header, value)).await
+    }
+
+    fn short_token(&self, user: &str) -> String {
+        let expiry = (Timestamp::now() + SHORT_LIFE).unix();
+        (self.setup.users).sign(json!({"sub": user, "aud": "support", "exp": expiry}))
+    }
+
+    /// A Rust agent's client, for support.
+    fn client(&self) -> Client {
+        let manifests = Snapshot::load(self.setup.manifests()).unwrap();
+        let targets = Target::all_of(&manifests, &"demo/support".parse().unwrap(), None);
+        let token_file = self.setup.folder.path("support.token");
+        let url = self.mint.url("").parse().unwrap();
+        let mint = MintClient::new(&url, token_file, HttpClient::default()).unwrap();
+        let client = Client::builder().no_proxy().targets(targets.unwrap());
+        client.mint(mint).build().unwrap()
+    }
+}
+
+async fn outlive(token: &str) {
+    let expiry = claims_of(token)["exp"].as_i64().unwrap();
+    let has_expired = async || (Timestamp::now().unix() > expiry).then_some(());
+    eventually("the token to expire", has_expired).await;
+}
+
+fn annotated() -> LocalSetup {
+    let setup = LocalSetup::new();
+    let annotations = json!({"procura/max-task-duration": "1h"});
+    setup.edit_agent("support", |it| it["metadata"]["annotations"] = annotations);
+    setup
+}
+
+#[tokio::test]
+async fn each_way_of_naming_a_user_reaches_the_target() {
+    let setup = LocalSetup::new();
+    setup.edit_agent("support", |it| {
+        it["spec"]["externalAuth"] = json!({"edgeTrust": {}})
+    });
+    let pair = Pair::start(setup, &["--trusted-proxy", "127.0.0.1"]).await;
+
+    let token = pair.setup.user_token("alice", "support");
+    let named = pair.handle(|it| it.header("x-user-id", "alice")).await;
+    let proven = pair
+        .handle(|it| it.header("x-user-id", "alice").bearer_auth(&token))
+        .await;
+    for (header, value, origin) in [
+        ("x-procura-call", proven.as_str(), "oidc"),
+        ("x-procura-call", &named, "a2a-asserted"),
+        ("x-procura-user-token", &token, "oidc"),
+        ("x-procura-asserted-user", "alice", "a2a-asserted"),
+    ] {
+        let reached = pair.call(header, value).await.unwrap();
+        assert_eq!(identity(&reached), ["alice", origin], "{header}");
+    }
+}
+
+#[tokio::test]
+async fn an_annotated_agent_calls_and_polls_after_the_users_token_has_expired() {
+    let pair = Pair::start(annotated(), &[]).await;
+    let (client, alice) = (pair.client(), pair.short_token("alice"));
+    let handle = pair.handle_of(&alice).await;
+    let bob = pair.short_token("bob");
+    pair.call("x-procura-user-token", &bob).await.unwrap();
+    let carol = pair.short_token("carol");
+    let kept = client.keep(Caller::with_token(carol.as_str())).await;
+    outlive(&carol).await;
+
+    for (header, value, user) in [
+        ("x-procura-call", &handle, "alice"),
+        ("x-procura-user-token", &bob, "bob"),
+    ] {
+        let started = pair.call(header, value).await.unwrap();
+        assert_eq!(identity(&started), [user, "oidc"]);
+        let poll = rpc(&pair.onward, "GetTask", json!({"id": started["id"]}));
+        let polled = task(poll.header(header, value)).await.unwrap();
+        assert_eq!(identity(&polled), [user, "oidc"]);
+    }
+    client.call(&kept, "a2a__mirror__look", "hi").await.unwrap();
+}
+
+#[tokio::test]
+async fn an_agent_without_the_annotation_fails_clearly_and_asserts_nobody() {
+    let pair = Pair::start(LocalSetup::new(), &[]).await;
+    let (client, token) = (pair.client(), pair.short_token("alice"));
+    let handle = pair.handle_of(&token).await;
+    pair.call("x-procura-call", &handle).await.unwrap();
+    let kept = client.keep(Caller::with_token(token.as_str())).await;
+    outlive(&token).await;
+
+    let (status, body) = pair.call("x-procura-call", &handle).await.unwrap_err();
+    assert!(
+        status == 403 && body.contains("procura/max-task-duration"),
+        "{body}"
+    );
+    let (status, body) = pair.call("x-procura-user-token", &token).await.unwrap_err();
+    assert!(status == 403 && body.contains("expired"), "{body}");
+    let error = client
+        .call(&kept, "a2a__mirror__look", "hi")
+        .await
+        .unwrap_err();
+    assert!(error.to_string().contains("expired"), "{error}");
+
+    let events = pair.mint.events();
+    let issued = events.iter().filter(|event| event["message"] == "issued");
+    assert_eq!(
+        Vec::from_iter(issued.map(|event| &event["origin"])),
+        ["oidc"]
+    );
+}
+
+#[tokio::test]
+async fn a_grant_survives_a_request_that_arrives_while_the_mint_is_silent() {
+    let mut pair = Pair::start(annotated(), &[]).await;
+    let token = pair.short_token("alice");
+    let handle = pair.handle_of(&token).await;
+    // A new ServiceAccount token makes a new request, which no cached grant answers.
+    pair.setup.service_account_token_file("support");
+    pair.mint.signal("STOP").await;
+    assert_eq!(pair.handle_of(&token).await, handle);
+    pair.mint.signal("CONT").await;
+
+    outlive(&token).await;
+    let reached = pair.call("x-procura-call", &handle).await.unwrap();
+    assert_eq!(identity(&reached), ["alice", "oidc"]);
+}
+
+#[tokio::test]
+async fn the_egress_follows_the_manifests_and_the_secrets_folder() {
+    let setup = LocalSetup::new();
+    let secrets = setup.folder.path("secrets");
+    let pair = Pair::start(setup, &["--secrets-dir", &secrets]).await;
+    let handle = pair
+        .handle_of(&pair.setup.user_token("alice", "support"))
+        .await;
+    let call = async || pair.call("x-procura-call", &handle).await;
+
+    let (status, body) = call().await.unwrap_err();
+    assert!(
+        status == 503 && body.contains("billing-key/token"),
+        "{body}"
+    );
+    let key = pair.setup.client_key("support", "billing");
+    pair.setup.folder.write("secrets/billing-key/token", key);
+    call().await.unwrap();
+
+    let rename = |name| {
+        pair.setup.edit_agent("support", |it| {
+            it["spec"]["a2aClients"][0]["name"] = json!(name)
+        })
+    };
+    rename("invoices");
+    let (status, body) = eventually("the name to go", async || call().await.err()).await;
+    assert!(status == 404 && body.contains("invoices"), "{body}");
+    rename("billing");
+    eventually("the name to return", async || call().await.ok()).await;
+}
+
+#[tokio::test]
+async fn a_request_that_is_being_finished_can_still_call_onward() {
+    let (arrived, resume) = (Arc::new(Notify::new()), Arc::new(Notify::new()));
+    let signals = (arrived.clone(), resume.clone());
+    let slow = post(async move || {
+        signals.0.notify_one();
+        signals.1.notified().await;
+    });
+    let agent = serve(mirror_routes().route("/slow", slow)).await;
+    let mut pair = Pair::around(&agent, LocalSetup::new(), &["--pass-path", "/slow"]).await;
+    let token = pair.setup.user_token("alice", "support");
+    let handle = pair.handle_of(&token).await;
+    let open = http_client()
+        .post(pair.support.url("/slow"))
+        .bearer_auth(&token);
+    let open = tokio::spawn(open.send());
+    arrived.notified().await;
+
+    pair.support.signal("TERM").await;
+    pair.support.wait_for_log("stopping").await;
+    pair.call("x-procura-call", &handle).await.unwrap();
+    resume.notify_one();
+    assert_eq!(open.await.unwrap().unwrap().status(), 200);
+    assert!(pair.support.wait().await.success());
+}
+
+#[tokio::test]
+async fn flags_that_cannot_work_stop_the_start() {
+    let setup = LocalSetup::new();
+    let (upstream, missing) = (mirror().await, setup.folder.path("missing.token"));
+    let mint = Server::start(&mut setup.mint()).await;
+    let url = mint.url("");
+    for (flags, cause) in [
+        (&["--egress-listen", "0.0.0.0:0"][..], "loopback"),
+        (&["--egress-listen", "[::]:0"], "loopback"),
+        (
+            &["--egress-listen", "127.0.0.1:0", "--mint", &url],
+            "--service-account-token",
+        ),
+        (
+            &["--confirm-users", "--mint", &url],
+            "--service-account-token",
+        ),
+        (&["--service-account-token", &missing], "--mint"),
+        (
+            &["--service-account-token", &missing, "--mint", &url],
+            "missing.token",
+        ),
+    ] {
+        run(setup.guard("support", &upstream).args(flags))
+            .await
+            .assert_error(cause);
+    }
+}
+
+/// Billing with `--confirm-users`, and its mint.
+async fn confirming(setup: &LocalSetup) -> (Server, Server) {
+    let mint = Server::start(&mut setup.mint()).await;
+    let mut billing = setup.guard("billing", &mirror().await);
+    billing
+        .args(["--mint", &mint.url(""), "--confirm-users"])
+        .args([
+            "--service-account-token",
+            &setup.service_account_token_file("billing"),
+        ]);
+    (Server::start(&mut billing).await, mint)
+}
+
+fn delegated(setup: &LocalSetup, token: &str, request: RequestBuilder) -> RequestBuilder {
+    let key = setup.client_key("support", "billing");
+    request.bearer_auth(key).header("x-omnia-delegation", token)
+}
+
+#[tokio::test]
+async fn removing_a_client_stops_its_live_tokens() {
+    let setup = LocalSetup::new();
+    let (billing, mint) = confirming(&setup).await;
+    let token = setup.delegation(&mint, "alice", "support", "billing").await;
+    let call = async || task(delegated(&setup, &token, send(&billing.url("/"), None))).await;
+    assert_eq!(identity(&call().await.unwrap()), ["alice", "oidc"]);
+
+    setup.edit_agent("support", |it| it["spec"]["a2aClients"] = json!([]));
+    let exchange = setup.exchange("alice", "support", "billing");
+    eventually("the mint to reload", async || {
+        exchange.send(&mint).await.err()
+    })
+    .await;
+    tokio::time::sleep(Duration::from_secs(28)).await;
+    assert_eq!(call().await, Err((401, "invalid delegation token".into())));
+}
+
+#[tokio::test]
+async fn with_the_mint_down_a_user_keeps_the_conversation_as_asserted() {
+    let setup = LocalSetup::new();
+    let (billing, mut mint) = confirming(&setup).await;
+    let token = async |user| setup.delegation(&mint, user, "support", "billing").await;
+    let (first, second, bobs) = (
+        token("alice").await,
+        token("alice").await,
+        token("bob").await,
+    );
+    let say = |token, context| task(delegated(&setup, token, send(&billing.url("/"), context)));
+    let opened = say(&first, None).await.unwrap();
+    assert_eq!(identity(&opened), ["alice", "oidc"]);
+
+    mint.kill();
+    let continued = say(&second, Some(&opened["contextId"])).await.unwrap();
+    assert_eq!(identity(&continued), ["alice", "a2a-asserted"]);
+    assert_eq!(continued["contextId"], opened["contextId"]);
+    let [before, after] = [&opened, &continued].map(|it| &it["metadata"]["identity"]);
+    assert_eq!(
+        (&after["owner"], &after["userMemory"]),
+        (&before["owner"], &json!(false))
+    );
+    let (_, refusal) = say(&bobs, Some(&opened["contextId"])).await.unwrap_err();
+    assert!(refusal.contains("context expired"), "{refusal}");
+}
