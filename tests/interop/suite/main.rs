@@ -1,5 +1,6 @@
 //! Tests against other people's software. Run them with `tests/interop/run`.
 
+mod chain;
 mod client;
 mod cluster;
 mod guard;
