@@ -133,7 +133,7 @@ impl fmt::Display for Measurement {
 }
 
 /// The user and system time of all of a process's threads.
-fn cpu_seconds(pid: u32) -> Result<f64> {
+pub fn cpu_seconds(pid: u32) -> Result<f64> {
     let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
     let (_, fields) = stat.rsplit_once(") ").context("a process's status")?;
     let ticks = fields.split(' ').skip(11).take(2).map(str::parse::<f64>);
