@@ -99,7 +99,10 @@ card = AgentCard(
             url=f"http://127.0.0.1:{PORT}/", protocol_binding="JSONRPC", protocol_version="1.0"
         )
     ],
-    skills=[AgentSkill(id="whoami", name="Who am I", description="Names the user at each hop")],
+    capabilities={"streaming": False},
+    default_input_modes=["text/plain"],
+    default_output_modes=["text/plain"],
+    skills=[AgentSkill(id="whoami", name="Who am I", description="Names the user", tags=["demo"])],
 )
 handler = DefaultRequestHandler(Executor(), InMemoryTaskStore(), card)
 routes = create_jsonrpc_routes(handler, "/", context_builder=CallerContext())

@@ -86,7 +86,10 @@ const card = AgentCard.fromJSON({
   supportedInterfaces: [
     { url: `http://127.0.0.1:${PORT}/`, protocolBinding: "JSONRPC", protocolVersion: "1.0" },
   ],
-  skills: [{ id: "whoami", name: "Who am I", description: "Names the user at each hop" }],
+  capabilities: { streaming: false },
+  defaultInputModes: ["text/plain"],
+  defaultOutputModes: ["text/plain"],
+  skills: [{ id: "whoami", name: "Who am I", description: "Names the user", tags: ["demo"] }],
 });
 const requestHandler = new DefaultRequestHandler(card, new InMemoryTaskStore(), executor);
 const userBuilder = (request: Request) => Promise.resolve(new Caller(request));
