@@ -244,7 +244,7 @@ async fn an_agent_without_the_annotation_fails_clearly_and_asserts_nobody() {
 }
 
 #[tokio::test]
-async fn a_grant_survives_a_request_that_arrives_while_the_mint_is_silent() {
+async fn a_grant_survives_later_requests_that_get_none() {
     let mut pair = Pair::start(annotated(), &[]).await;
     let token = pair.short_token("alice");
     let handle = pair.handle_of(&token).await;
@@ -253,8 +253,11 @@ async fn a_grant_survives_a_request_that_arrives_while_the_mint_is_silent() {
     pair.mint.signal("STOP").await;
     assert_eq!(pair.handle_of(&token).await, handle);
     pair.mint.signal("CONT").await;
-
     outlive(&token).await;
+    // The guard's leeway still admits the token, which the mint now refuses.
+    pair.setup.service_account_token_file("support");
+    assert_eq!(pair.handle_of(&token).await, handle);
+
     let reached = pair.call("x-procura-call", &handle).await.unwrap();
     assert_eq!(identity(&reached), ["alice", "oidc"]);
 }

@@ -26,10 +26,10 @@ impl Egress {
         let caller = client.keep(identity).await;
         let now = Timestamp::now();
 
-        // A mint that did not answer now must not cost a running task the grant that it has.
-        let is_unanswered = caller.grant_slot.get().is_none();
+        // A running task keeps its grant, though this request found the mint down or came with a
+        // token that has just expired.
         let earlier = handles.get(&handle.text, now).await;
-        if !(is_unanswered && earlier.is_some_and(|earlier| earlier.grant().is_some())) {
+        if caller.grant().is_some() || earlier.is_none_or(|earlier| earlier.grant().is_none()) {
             let longest_task = client.max_task_duration().unwrap_or_default();
             let ends_at = (caller.grant().map(Grant::expires_at))
                 .or_else(|| caller.token_expiry())

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 
+use axum::body::Body;
 use axum::http::{Request, StatusCode};
 use axum::response::IntoResponse;
 use futures_util::{StreamExt, stream};
@@ -13,8 +14,8 @@ use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 use tower::{Layer, ServiceExt, service_fn};
 
-use crate::builder;
 use crate::mock::*;
+use crate::{builder, skip};
 
 const ASSERTED: &str = "x-procura-asserted-user";
 const CALL: &str = "x-procura-call";
@@ -319,7 +320,7 @@ async fn policy_knows_a_call_by_its_skill_or_else_its_agent() {
 }
 
 #[tokio::test]
-async fn events_pass_before_the_stream_ends() {
+async fn events_pass_as_they_come_until_the_timeout() {
     let first = || event(status("working", ""));
     let target =
         Server::agent(move |_| sse(stream::iter([first()]).chain(stream::pending()))).await;
@@ -327,6 +328,22 @@ async fn events_pass_before_the_stream_ends() {
     let mut reply = sidecar.send_for_bob().send().await.unwrap();
     assert_eq!(reply.headers()["content-type"], "text/event-stream");
     assert_eq!(reply.chunk().await.unwrap().unwrap(), first());
+    skip(301).await;
+    assert!(reply.chunk().await.is_err());
+}
+
+#[tokio::test]
+async fn a_request_past_the_limit_is_refused() {
+    const LIMIT: usize = 16 << 20;
+    let target = Server::agent(echo).await;
+    let sidecar = Sidecar::before(target.target()).await;
+    // With no user named, a body that was read whole gets as far as a 400.
+    for (size, status) in [(LIMIT + 1, 413), (LIMIT, 400)] {
+        let body = Body::from_stream(stream::iter([Ok::<_, Infallible>(vec![b' '; size])]));
+        let request = Request::post("http://localhost/billing/rpc").body(body);
+        let reply = sidecar.egress.router().oneshot(request.unwrap()).await;
+        assert_eq!(reply.unwrap().status(), status);
+    }
 }
 
 #[tokio::test]

@@ -171,7 +171,8 @@ async fn run_chain(depth: &str) -> (String, Vec<Value>) {
     let answer = user
         .header("authorization", &format!("Bearer {token}"))
         .send("Who am I?")
-        .await;
+        .await
+        .unwrap();
 
     let received = chain.received.text();
     assert!(received.contains("x-procura-call"), "the tap saw the calls");
@@ -184,7 +185,7 @@ async fn run_chain(depth: &str) -> (String, Vec<Value>) {
     }
     let mut events = chain.mint.events();
     events.retain(|event| event["actors"].is_string());
-    (answer.unwrap().text(), events)
+    (answer.text(), events)
 }
 
 /// Speaks to the agent as its guard does, for two people of one name.
