@@ -5,6 +5,8 @@
 //! ```sh
 //! cargo run -p procura-mint --example embedded_mint
 //! ```
+//!
+//! `procura-verify`'s example `agent` accepts the token, given the URL up to `/delegation`.
 
 use std::error::Error;
 use std::time::Duration;
@@ -49,8 +51,8 @@ impl AgentDirectory for Routes {
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
-    let (workloads, account_token) = stand_in_cluster("system:serviceaccount:shop:support")?;
-    let routes = Routes(vec![("shop/support".parse()?, "shop/billing".parse()?)]);
+    let (workloads, account_token) = stand_in_cluster("system:serviceaccount:demo:support")?;
+    let routes = Routes(vec![("demo/support".parse()?, "demo/billing".parse()?)]);
 
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let issuer = format!("http://{}/delegation", listener.local_addr()?);
@@ -63,7 +65,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     println!(
         r#"curl {issuer}/token \
   -d grant_type=urn:ietf:params:oauth:grant-type:token-exchange \
-  -d audience=agent-facade:shop/billing \
+  -d audience=agent-facade:demo/billing \
   -d subject_token_type=urn:ietf:params:oauth:token-type:unsigned_json \
   --data-urlencode 'subject_token={{"sub":"alice"}}' \
   -d actor_token_type=urn:ietf:params:oauth:token-type:jwt \
