@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use axum::body::{Body, HttpBody};
+use axum::body::Body;
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
@@ -25,11 +25,15 @@ use crate::transport::{MAX_REPLY, read_body, redacted};
 use crate::{Caller, Client, Failure};
 
 const MAX_REQUEST: usize = MAX_REPLY;
+/// How long an agent may go on sending a refused body. Closing at once would reset its connection.
+const LINGER: Duration = Duration::from_secs(2);
 
 impl Egress {
     pub(super) async fn relay(&self, request: Request) -> Result<Response, Refusal> {
         let (mut head, body) = request.into_parts();
         let authority = headers::local_authority(&head)?;
+        // Before any other refusal, which an agent that is still sending would not get to read.
+        let body = read_request(body).await?;
         let uri = head.uri.clone();
         let (name, below) = split_name(uri.path());
         let client = self.client();
@@ -42,7 +46,6 @@ impl Egress {
             return Ok(([(CONTENT_TYPE, "application/json")], card).into_response());
         }
 
-        let body = read_request(body).await?;
         let caller = &self.caller(&head.headers).await?;
         let started = Instant::now();
         let card = &agent.card(caller).await?;
@@ -121,13 +124,14 @@ fn find<'a>(client: &'a Client, name: &str) -> Result<(&'a Agent, &'a Url), Refu
     found.ok_or_else(|| Refusal::UnknownClient(names()))
 }
 
-async fn read_request(body: Body) -> Result<Bytes, Refusal> {
-    if body.size_hint().lower() > MAX_REQUEST as u64 {
-        return Err(Refusal::TooLarge(MAX_REQUEST));
-    }
-    match Limited::new(body, MAX_REQUEST).collect().await {
-        Ok(body) => Ok(body.to_bytes()),
-        Err(error) if error.is::<LengthLimitError>() => Err(Refusal::TooLarge(MAX_REQUEST)),
+async fn read_request(mut body: Body) -> Result<Bytes, Refusal> {
+    match Limited::new(&mut body, MAX_REQUEST).collect().await {
+        Ok(whole) => Ok(whole.to_bytes()),
+        Err(error) if error.is::<LengthLimitError>() => {
+            let discard = async move { while let Some(Ok(_)) = body.frame().await {} };
+            tokio::spawn(tokio::time::timeout(LINGER, discard));
+            Err(Refusal::TooLarge(MAX_REQUEST))
+        }
         Err(_) => Err(Refusal::BrokenBody),
     }
 }

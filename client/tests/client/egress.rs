@@ -2,7 +2,6 @@
 
 use std::convert::Infallible;
 
-use axum::body::Body;
 use axum::http::{Request, StatusCode};
 use axum::response::IntoResponse;
 use futures_util::{StreamExt, stream};
@@ -338,12 +337,9 @@ async fn a_request_past_the_limit_is_refused() {
     let target = Server::agent(echo).await;
     let sidecar = Sidecar::before(target.target()).await;
     // With no user named, a body that was read whole gets as far as a 400.
-    for (size, status) in [(LIMIT + 1, 413), (LIMIT, 400)] {
-        let body = Body::from_stream(stream::iter([Ok::<_, Infallible>(vec![b' '; size])]));
-        let request = Request::post("http://localhost/billing/rpc").body(body);
-        let reply = sidecar.egress.router().oneshot(request.unwrap()).await;
-        assert_eq!(reply.unwrap().status(), status);
-    }
+    let of_size = |size| sidecar.send("/billing/rpc").body(vec![b' '; size]);
+    refused(of_size(LIMIT + (4 << 20)), 413, "too_large").await;
+    refused(of_size(LIMIT), 400, "invalid_user").await;
 }
 
 #[tokio::test]
