@@ -29,10 +29,10 @@ struct Inner {
 
 /// The server did not answer, or refused. The text names its address and never its password.
 #[derive(Debug, thiserror::Error)]
-#[error("Redis at {address}: {cause}{}", hint(.cause))]
+#[error("Redis at {address}: {cause}")]
 pub struct Unavailable {
     address: String,
-    cause: RedisError,
+    cause: String,
 }
 
 impl Redis {
@@ -69,7 +69,7 @@ impl Redis {
                 current.take_if(|current| Arc::ptr_eq(current, &link));
             }
             if is_sound || cause.is_timeout() || !may_repeat {
-                let address = self.address();
+                let (address, cause) = (self.address(), describe(&cause));
                 return Err(Unavailable { address, cause });
             }
             may_repeat = false;
@@ -111,10 +111,12 @@ fn is_about_the_command(error: &RedisError) -> bool {
         .is_some_and(|code| !matches!(code, "READONLY" | "MASTERDOWN" | "NOAUTH"))
 }
 
-fn hint(error: &RedisError) -> &'static str {
+fn describe(error: &RedisError) -> String {
+    let mut text = error.to_string();
+    // A server that does not know a command repeats its arguments, even those of `AUTH`.
+    text.truncate(text.find(", with args").unwrap_or(text.len()));
     if error.is_cluster_error() {
-        " (Redis Cluster is not supported)"
-    } else {
-        ""
+        text += " (Redis Cluster is not supported)";
     }
+    text
 }

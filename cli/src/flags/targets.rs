@@ -1,12 +1,14 @@
 //! Which agents `tools` and `call` reach, and for whom.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
-use procura_client::datarobot::{Variables, Workflow};
+use procura_client::datarobot::{Redis, RedisCardStore, Variables, Workflow};
 use procura_client::{Caller, Client, ClientBuilder, Target, read_token_file};
 use procura_policy::{Policies, Unmatched};
 use procura_verify::{AgentName, HttpClient};
+use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
 use super::source::SourceFlags;
@@ -40,6 +42,11 @@ pub(crate) struct TargetFlags {
     )]
     trusted_origin: Vec<Url>,
 
+    /// A Redis or Valkey URL, where the replicas of WORKLOAD_ID share a workflow's registry cards
+    // Parsed later, since clap's errors quote the value.
+    #[arg(long, env = "PROCURA_STORE", value_name = "URL")]
+    store: Option<SecretString>,
+
     /// A file with the end user's JWT
     #[arg(long, env = "PROCURA_USER_TOKEN", value_name = "FILE")]
     user_token: Option<PathBuf>,
@@ -58,11 +65,13 @@ impl TargetFlags {
     ) -> anyhow::Result<(ClientBuilder, HttpClient)> {
         let mut client = Client::builder();
         let mut http = HttpClient::default();
+        let mut extra_ca = None;
         if let Some(path) = &self.ca_file {
             let flag = || format!("--ca-file {}", path.display());
             let pem = std::fs::read(path).with_context(flag)?;
             http = HttpClient::new(Some(&pem)).with_context(flag)?;
-            client = client.extra_ca(pem);
+            client = client.extra_ca(pem.clone());
+            extra_ca = Some(pem);
         }
 
         match (&self.workflow, &self.agent) {
@@ -75,7 +84,13 @@ impl TargetFlags {
                     !matches!(unmatched, Some(Unmatched::Deny)),
                     "--require-policy needs --manifests: a workflow has no ToolPolicies"
                 );
-                let workflow = Workflow::load(path, &Variables::from_env()?)?;
+                let variables = Variables::from_env()?;
+                let mut workflow = Workflow::load(path, &variables)?;
+                if let Some(url) = &self.store {
+                    let redis = Redis::new(url.expose_secret(), extra_ca.as_deref());
+                    let cards = RedisCardStore::new(redis.context("--store")?, &variables)?;
+                    workflow = workflow.card_store(Arc::new(cards));
+                }
                 client = client.workflow(
                     self.trusted_origin
                         .iter()

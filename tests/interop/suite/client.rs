@@ -185,15 +185,7 @@ async fn http_proxy_applies_on_loopback_unless_no_proxy_says_otherwise() {
 async fn https_proxy_tunnels_to_a_guard_with_its_own_certificate() {
     let setup = LocalSetup::new();
     let folder = &setup.folder;
-    let (certificate, key) = (folder.path("tls.crt"), folder.path("tls.key"));
-    let request = "req -x509 -newkey ed25519 -nodes -subj /CN=guard \
-        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
-    let mut openssl = Command::new("openssl");
-    run(openssl
-        .args(request.split(' '))
-        .args(["-out", &certificate, "-keyout", &key]))
-    .await
-    .success();
+    let (certificate, key) = procura_interop::self_signed(folder).await;
 
     let (agent, mut proxy) = (Agent::start(Sdk::Rust).await, Proxy::start(folder).await);
     let guard = Server::start(

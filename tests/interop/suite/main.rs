@@ -5,4 +5,5 @@ mod client;
 mod cluster;
 mod guard;
 mod peers;
+mod redis;
 mod tokens;

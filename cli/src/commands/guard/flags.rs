@@ -1,6 +1,5 @@
 //! What passes the guard, and what the agent is told.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use http::HeaderName;
@@ -10,10 +9,6 @@ use url::Url;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Guard")]
 pub(super) struct GuardFlags {
-    /// The folder for the records of who owns which conversation
-    #[arg(long, env = "PROCURA_STATE_DIR", value_name = "DIR")]
-    state_dir: PathBuf,
-
     /// How long a conversation's record lasts from its last use
     #[arg(long, env = "PROCURA_CONVERSATION_TTL", value_name = "DURATION")]
     #[arg(value_parser = ttl, default_value_t = DEFAULT_CONVERSATION_TTL.into())]
@@ -95,7 +90,6 @@ impl GuardFlags {
 
     pub(super) fn apply(self, guard: GuardBuilder) -> GuardBuilder {
         let mut guard = guard
-            .state_dir(self.state_dir)
             .conversation_ttl(self.conversation_ttl.into())
             .max_body(self.max_body)
             .private_card(self.private_card);

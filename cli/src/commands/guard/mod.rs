@@ -3,6 +3,7 @@
 mod admin;
 mod egress;
 mod flags;
+mod store;
 
 use std::net::SocketAddr;
 use std::process::ExitCode;
@@ -19,6 +20,7 @@ use url::Url;
 
 use self::egress::EgressFlags;
 use self::flags::GuardFlags;
+use self::store::StoreFlags;
 use crate::flags::source::SourceFlags;
 use crate::flags::trust::TrustFlags;
 use crate::server::{Server, ServerFlags, listen_address};
@@ -54,6 +56,9 @@ pub(crate) struct Args {
 
     #[command(flatten)]
     trust: TrustFlags,
+
+    #[command(flatten)]
+    store: StoreFlags,
 
     #[command(flatten)]
     guard: GuardFlags,
@@ -94,7 +99,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let guard = Guard::builder(verifier)
         .policies(policies.clone())
         .tls(server.is_tls());
+    let guard = args.store.apply(guard, &args.agent, &args.trust.issuers)?;
     let guard = args.guard.apply(guard).build()?;
+    tokio::spawn(store::report_if_down(guard.clone()));
     let admin = listen("admin", args.admin_listen, admin::router(guard.clone()))?;
     let decisions = listen("decision", args.decision_listen, decision_router(policies))?;
 

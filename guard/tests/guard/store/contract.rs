@@ -7,6 +7,35 @@ use futures_util::future::join_all;
 use procura_guard::{Caller, Conversation, Store, TaskQuery, TaskRecords};
 use procura_verify::Timestamp;
 
+/// Makes a test of each function below, for the empty store that `$open` gives. The
+/// second half of the pair is kept alive while the test runs.
+macro_rules! keeps_the_contract {
+    ($open:expr) => {
+        contract::keeps_the_contract!(
+            $open;
+            a_claim_is_found_by_conversation_and_by_task,
+            the_first_claim_stands,
+            a_task_stays_in_its_first_conversation,
+            one_of_many_racing_claims_wins,
+            an_expired_conversation_takes_its_tasks_with_it,
+            expiry_moves_only_forward_and_only_while_in_date,
+            ids_and_owners_are_only_text,
+            a_listing_holds_what_its_caller_may_continue,
+            pages_cover_a_listing_once,
+        );
+    };
+    ($open:expr; $($test:ident,)*) => {
+        $(
+            #[tokio::test]
+            async fn $test() {
+                let (store, _resources) = $open;
+                contract::$test(&store).await;
+            }
+        )*
+    };
+}
+pub(super) use keeps_the_contract;
+
 pub(super) fn hour(hours: u64) -> Timestamp {
     static START: LazyLock<Timestamp> = LazyLock::new(Timestamp::now);
     *START + Duration::from_hours(hours)
@@ -37,7 +66,7 @@ async fn conversation_of(store: &impl Store, task: &str, at: u64) -> Option<Conv
     store.conversation_of(task, hour(at)).await.unwrap()
 }
 
-fn all_of<'a>(owner: &'a str, actor: Option<&'a str>) -> TaskQuery<'a> {
+pub(super) fn all_of<'a>(owner: &'a str, actor: Option<&'a str>) -> TaskQuery<'a> {
     TaskQuery {
         caller: Caller {
             owner,

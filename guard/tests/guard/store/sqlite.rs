@@ -3,7 +3,7 @@ use procura_guard::{Conversation, SqliteStore, Store};
 use rusqlite::Connection;
 use tempfile::{TempDir, tempdir};
 
-use super::contract::{hour, record};
+use super::contract::{self, hour, record};
 
 const FILE: &str = "conversations/prod.billing.sqlite";
 
@@ -25,7 +25,7 @@ fn refusal(folder: &TempDir) -> String {
     opened.unwrap_err().to_string()
 }
 
-super::keeps_the_contract!(fresh());
+contract::keeps_the_contract!(fresh());
 
 #[tokio::test]
 async fn a_claim_is_in_the_agents_own_file_when_it_resolves() {

@@ -1,0 +1,51 @@
+//! Where the guard keeps its records.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use procura_guard::{Guard, GuardBuilder, Redis, RedisStore};
+use procura_verify::AgentName;
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::flags::issuers::IssuerFlags;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Guard")]
+pub(super) struct StoreFlags {
+    /// The folder for the records of who owns which conversation
+    #[arg(long, env = "PROCURA_STATE_DIR", value_name = "DIR")]
+    #[arg(required_unless_present = "store")]
+    state_dir: Option<PathBuf>,
+
+    /// Keep the records in Redis or Valkey instead, for an agent with replicas:
+    /// `redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]`, or `rediss://` for TLS
+    // Parsed later, since clap's errors quote the value.
+    #[arg(long, env = "PROCURA_STORE", value_name = "URL")]
+    store: Option<SecretString>,
+}
+
+impl StoreFlags {
+    pub(super) fn apply(
+        self,
+        guard: GuardBuilder,
+        agent: &AgentName,
+        issuers: &IssuerFlags,
+    ) -> anyhow::Result<GuardBuilder> {
+        let Some(url) = self.store else {
+            return Ok(self
+                .state_dir
+                .into_iter()
+                .fold(guard, GuardBuilder::state_dir));
+        };
+        let extra_ca = issuers.extra_ca()?;
+        let redis = Redis::new(url.expose_secret(), extra_ca.as_deref()).context("--store")?;
+        Ok(guard.store(RedisStore::new(redis, agent)))
+    }
+}
+
+/// The guard starts without its store, but one that is not ready gets no call that would say why.
+pub(super) async fn report_if_down(guard: Guard) {
+    if let Err(error) = guard.check_store().await {
+        tracing::warn!(%error, "calls fail until the conversation store answers");
+    }
+}

@@ -1,0 +1,7 @@
+//! Redis as the guard's store and as the client's card cache.
+
+mod cards;
+#[path = "../../../../guard/tests/guard/store/contract.rs"]
+mod contract;
+mod guards;
+mod store;
