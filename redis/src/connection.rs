@@ -78,18 +78,8 @@ impl Redis {
 
     fn link(&self) -> Link {
         let mut link = self.0.link.lock();
-        Arc::clone(link.get_or_insert_with(|| {
-            let client = self.0.client.clone();
-            let connect = async move {
-                let config = AsyncConnectionConfig::new()
-                    .set_connection_timeout(Some(TIMEOUT))
-                    .set_response_timeout(None);
-                client
-                    .get_multiplexed_async_connection_with_config(&config)
-                    .await
-            };
-            Arc::new(connect.boxed().shared())
-        }))
+        let new = || Arc::new(connect(self.0.client.clone()).boxed().shared());
+        Arc::clone(link.get_or_insert_with(new))
     }
 
     fn address(&self) -> String {
@@ -101,6 +91,18 @@ impl fmt::Debug for Redis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Redis").field(&self.address()).finish()
     }
+}
+
+async fn connect(client: Client) -> RedisResult<MultiplexedConnection> {
+    let config = AsyncConnectionConfig::new()
+        .set_connection_timeout(Some(TIMEOUT))
+        .set_response_timeout(None);
+    let mut connection = client
+        .get_multiplexed_async_connection_with_config(&config)
+        .await?;
+    // A server that wants a password says so to a short command, but hangs up on a long one.
+    redis::cmd("PING").exec_async(&mut connection).await?;
+    Ok(connection)
 }
 
 /// Whether another connection would fare no better. After a failover, a new one reaches the new

@@ -129,7 +129,8 @@ async fn a_refused_password_is_tried_again() {
     let error = claim(&store, "c").await.unwrap_err();
     assert!(error.contains("WRONGPASS"), "{error}");
     assert!(!format!("{error} {store:?}").contains("hunter2"));
-    server.ask::<()>("ACL SETUSER guard on >hunter2 ~procura:* +@read +@write +@scripting +select");
+    let rights = "~procura:* +@read +@write +@scripting +ping +select";
+    server.ask::<()>(&format!("ACL SETUSER guard on >hunter2 {rights}"));
     claim(&store, "c").await.unwrap();
 }
 
