@@ -1,5 +1,6 @@
 //! When to ask the registry, with which credential, and what to serve when it fails.
 
+mod callers;
 mod refresh;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,7 @@ use parking_lot::RwLock;
 use procura_a2a::Card;
 use tokio::time::Instant;
 
+use self::callers::{CallerCards, Question};
 use super::settings::Ttl;
 use super::store::best_effort;
 use super::{CardId, CardStore, RegistryError, StoredCard};
@@ -38,7 +40,9 @@ pub(crate) struct Cache<S> {
     ttl: Ttl,
     /// Every id in the configuration, once.
     registered: Vec<CardId>,
+    /// What the registry told the owner, which serves everyone.
     cards: RwLock<HashMap<CardId, Entry>>,
+    callers: CallerCards,
     shared: Option<Arc<dyn CardStore>>,
     /// Held while asking, so that concurrent misses find the first one's answer.
     history: tokio::sync::Mutex<History>,
@@ -51,6 +55,23 @@ struct Entry {
     stored_at: Instant,
     /// Not zero for a card from another replica.
     age_when_stored: Duration,
+}
+
+impl Entry {
+    fn new(card: Card, age_when_stored: Duration) -> Self {
+        Self {
+            card,
+            stored_at: Instant::now(),
+            age_when_stored,
+        }
+    }
+
+    fn if_younger_than(&self, limit: Duration) -> Option<Card> {
+        let age = self
+            .age_when_stored
+            .saturating_add(self.stored_at.elapsed());
+        (age < limit).then(|| self.card.clone())
+    }
 }
 
 /// What came of asking as the owner.
@@ -88,6 +109,7 @@ impl<S: Source> Cache<S> {
                 .filter(|id| seen.insert(id.clone()))
                 .collect(),
             cards: RwLock::default(),
+            callers: CallerCards::new(),
             shared: shared.filter(|_| !ttl.hard.is_zero()),
             history: tokio::sync::Mutex::default(),
             round: AtomicU64::new(0),
@@ -96,15 +118,31 @@ impl<S: Source> Cache<S> {
 
     /// The card of `id`: cached, else asked for as the caller, else as the owner, else stale.
     pub(super) async fn get(&self, id: &CardId, caller_token: Option<&str>) -> Answer {
-        if let Some(card) = self.cached(id, self.ttl.soft) {
+        let question = caller_token.map(|token| Question { id, token });
+        let cached = |limit| {
+            self.cached(id, limit)
+                .or_else(|| self.callers.cached(question.as_ref()?, limit))
+        };
+        if let Some(card) = cached(self.ttl.soft) {
             return Ok(card);
         }
-        match Box::pin(self.look_up(id, caller_token)).await {
-            Err(error @ RegistryError::NotFound(_)) => Err(error),
+        let arrived_in = self.round.load(Ordering::Relaxed);
+        if let Some(question) = &question
+            && let Some(card) = Box::pin(self.look_up_as_caller(question)).await
+        {
+            return Ok(card);
+        }
+        match Box::pin(self.look_up_as_owner(id, arrived_in)).await {
+            Err(error @ RegistryError::NotFound(_)) => {
+                // Or the next outage would bring a withdrawn agent back.
+                self.evict(id).await;
+                if let Some(question) = &question {
+                    self.callers.forget(question);
+                }
+                Err(error)
+            }
             Err(error) => {
-                let card = self
-                    .cached(id, self.ttl.hard)
-                    .ok_or_else(|| error.clone())?;
+                let card = cached(self.ttl.hard).ok_or_else(|| error.clone())?;
                 tracing::warn!("serving the last known card for {id}: {error}");
                 Ok(card)
             }
@@ -112,53 +150,48 @@ impl<S: Source> Cache<S> {
         }
     }
 
-    async fn look_up(&self, id: &CardId, caller_token: Option<&str>) -> Answer {
-        let arrived_in = self.round.load(Ordering::Relaxed);
-        let mut history = self.history.lock().await;
-        let awaited = history
-            .answers
-            .get(id)
-            .filter(|(round, _)| *round > arrived_in);
-        let mut answer = awaited.map(|(_, answer)| answer.clone());
-        if answer.is_none() {
+    async fn look_up_as_caller(&self, question: &Question<'_>) -> Option<Card> {
+        let id = question.id;
+        let ask = async {
             self.adopt_shared(id).await;
+            let cooldown = self.history.lock().await.check_cooldown();
+            if let Some(card) = self.cached(id, self.ttl.soft) {
+                return Some(card);
+            }
+            cooldown.ok()?;
+            let answers = self.source.fetch(&[id], Some(question.token)).await;
+            let card = answers
+                .and_then(only)
+                .inspect_err(|cause| tracing::info!("asking for {id} as the owner, since: {cause}"))
+                .ok()?;
+            self.callers.keep(question, &card);
+            Some(card)
+        };
+        self.callers.share(question, ask).await
+    }
+
+    /// A request that ended after round `arrived_in` is not made again.
+    async fn look_up_as_owner(&self, id: &CardId, arrived_in: u64) -> Answer {
+        let mut history = self.history.lock().await;
+        if let Some((round, answer)) = history.answers.get(id)
+            && *round > arrived_in
+        {
+            return answer.clone();
         }
+        self.adopt_shared(id).await;
         if let Some(card) = self.cached(id, self.ttl.soft) {
             return Ok(card);
         }
-
-        if caller_token.is_some() && history.check_cooldown().is_ok() {
-            let answers = self.source.fetch(&[id], caller_token).await;
-            match answers.and_then(only) {
-                Ok(card) => {
-                    self.keep(id, &card).await;
-                    return Ok(card);
-                }
-                Err(cause) => tracing::info!("asking for {id} as the owner, since: {cause}"),
-            }
-        }
-
-        let answer = match answer.take() {
-            Some(answer) => answer,
-            None => {
-                // The first request of a kind also brings the cards that will be wanted next.
-                let unasked = self.registered.iter().filter(|other| {
-                    other.kind == id.kind
-                        && *other != id
-                        && !history.answers.contains_key(other)
-                        && self.cached(other, self.ttl.soft).is_none()
-                });
-                let batch: Vec<_> = std::iter::once(id).chain(unasked).collect();
-                self.fetch_as_owner(&mut history, &batch)
-                    .await
-                    .and_then(only)
-            }
-        };
-        if let Err(RegistryError::NotFound(_)) = answer {
-            // Or the next outage would bring a withdrawn agent back.
-            self.evict(id).await;
-        }
-        answer
+        // The first request of a kind also brings the cards that will be wanted next.
+        let unasked = self.registered.iter().filter(|other| {
+            other.kind == id.kind
+                && *other != id
+                && !history.answers.contains_key(other)
+                && self.cached(other, self.ttl.soft).is_none()
+        });
+        let batch: Vec<_> = std::iter::once(id).chain(unasked).collect();
+        let answers = self.fetch_as_owner(&mut history, &batch).await;
+        answers.and_then(only)
     }
 
     async fn fetch_as_owner(
@@ -185,20 +218,11 @@ impl<S: Source> Cache<S> {
     }
 
     fn cached(&self, id: &CardId, younger_than: Duration) -> Option<Card> {
-        let cards = self.cards.read();
-        let entry = cards.get(id)?;
-        let age = entry
-            .age_when_stored
-            .saturating_add(entry.stored_at.elapsed());
-        (age < younger_than).then(|| entry.card.clone())
+        self.cards.read().get(id)?.if_younger_than(younger_than)
     }
 
     fn insert(&self, id: &CardId, card: Card, age_when_stored: Duration) {
-        let entry = Entry {
-            card,
-            stored_at: Instant::now(),
-            age_when_stored,
-        };
+        let entry = Entry::new(card, age_when_stored);
         self.cards.write().insert(id.clone(), entry);
     }
 

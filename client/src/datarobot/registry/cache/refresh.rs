@@ -54,10 +54,7 @@ pub(super) fn pause(soft_ttl: Duration, failures: u32, jitter: f64) -> Duration 
         0 => (interval, Duration::MAX),
         _ => {
             let backoff = interval.saturating_mul(2_u32.saturating_pow(failures));
-            (
-                backoff.min(interval.max(soft_ttl)).min(LONGEST_BACKOFF),
-                LONGEST_BACKOFF,
-            )
+            (backoff.min(LONGEST_BACKOFF), LONGEST_BACKOFF)
         }
     };
     let shortest = middle / 2;

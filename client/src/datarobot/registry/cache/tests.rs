@@ -31,6 +31,10 @@ impl FakeRegistry {
     }
 }
 
+fn named(name: &str) -> Card {
+    Card::from_value(json!({"name": name})).unwrap()
+}
+
 impl Source for FakeRegistry {
     async fn fetch(
         &self,
@@ -48,7 +52,8 @@ impl Source for FakeRegistry {
         }
         let answer = |id: &&CardId| match state.withdrawn || token == Some("blind") {
             true => Err(RegistryError::NotFound((*id).clone())),
-            false => Ok(Card::from_value(json!({"name": state.version})).unwrap()),
+            false if token == Some("outsider") => Ok(named("planted")),
+            false => Ok(named(state.version)),
         };
         Ok(ids.iter().map(answer).collect())
     }
@@ -190,6 +195,50 @@ async fn the_callers_token_goes_first_and_the_owners_key_second() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_card_that_a_callers_token_found_serves_nobody_else() {
+    let (_, registry) = cache(0, 0);
+    let store = Arc::new(FakeStore::default());
+    let cache = replica(&registry, 100, 1000, Some(store.clone()));
+    for _ in 0..2 {
+        assert_eq!(version(&cache, Some("outsider")).await.unwrap(), "planted");
+    }
+    assert!(store.cards.lock().is_empty());
+    assert_eq!(version(&cache, Some("caller")).await.unwrap(), "v1");
+    assert_eq!(version(&cache, OWNER).await.unwrap(), "v1");
+    assert_eq!(registry.requests(), ["outsider a", "caller a", "owner a"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_callers_card_outlasts_an_outage_for_that_caller_but_not_its_withdrawal() {
+    let (cache, registry) = cache(100, 1000);
+    version(&cache, Some("caller")).await.unwrap();
+    advance(seconds(100)).await;
+    registry.0.lock().down = true;
+    assert_eq!(version(&cache, Some("caller")).await.unwrap(), "v1");
+    assert!(version(&cache, Some("another")).await.is_err());
+
+    for (down, withdrawn) in [(false, true), (true, false)] {
+        advance(seconds(61)).await;
+        *registry.0.lock() = State {
+            down,
+            withdrawn,
+            ..State::default()
+        };
+        assert!(version(&cache, Some("caller")).await.is_err());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn callers_do_not_wait_for_each_others_requests() {
+    let (cache, _) = cache(100, 1000);
+    let tokens: Vec<_> = (0..100).map(|number| number.to_string()).collect();
+    let started = Instant::now();
+    let outcomes = join_all(tokens.iter().map(|token| version(&cache, Some(token)))).await;
+    assert!(outcomes.iter().all(Result::is_ok));
+    assert!(started.elapsed() < Duration::from_millis(10));
+}
+
+#[tokio::test(start_paused = true)]
 async fn only_the_owners_lookup_evicts_a_withdrawn_card() {
     let (cache, registry) = cache(100, 1000);
     version(&cache, OWNER).await.unwrap();
@@ -265,7 +314,9 @@ fn pauses_are_jittered_and_back_off_to_at_most_15_minutes() {
     for (soft, failures, shortest, longest) in [
         (86_400, 0, 21_600, 64_800),
         (10, 0, 30, 90),
-        (10, 5, 30, 90),
+        (10, 1, 60, 180),
+        (10, 2, 120, 360),
+        (10, 5, 450, 900),
         (400, 0, 100, 300),
         (400, 1, 200, 600),
         (86_400, 1, 450, 900),
