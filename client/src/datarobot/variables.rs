@@ -4,9 +4,13 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::{fs, io};
 
+use adotenv::{Dialect, ItemKind};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::ConfigError;
+
+/// Lines that each refer twice to the last would otherwise fill the memory.
+const MAX_EXPANSION: usize = 1 << 20;
 
 /// The variables that settings and `${NAME}` references are read from.
 #[derive(Clone, Debug, Default)]
@@ -15,55 +19,67 @@ pub struct Variables(HashMap<String, Value>);
 #[derive(Clone, Debug)]
 enum Value {
     Text(SecretString),
-    /// An error only if it is asked for, since other programs share the file.
-    Unreadable,
+    /// With the cause. An error only if it is asked for, since other programs share the file.
+    Unreadable(String),
 }
 
 impl Variables {
     /// The process's environment, over the `.env` file in the working directory if there is one.
     pub fn from_env() -> Result<Self, ConfigError> {
-        let mut variables = Self::from_file(Path::new(".env"))?;
         let environment = std::env::vars_os().filter_map(|(name, value)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))
         });
-        variables.0.extend(Self::from_iter(environment).0);
-        Ok(variables)
-    }
-
-    fn from_file(path: &Path) -> Result<Self, ConfigError> {
+        let environment = Self::from_iter(environment);
+        let path = Path::new(".env");
         match fs::read_to_string(path) {
-            Ok(text) => Ok(Self::parse(&text)),
+            Ok(text) => Ok(environment.over(&text)),
             // A Python project often keeps its virtual environment in a folder of this name.
             Err(error) if error.kind() == io::ErrorKind::NotFound || path.is_dir() => {
-                Ok(Self::default())
+                Ok(environment)
             }
-            Err(error) => Err(ConfigError(format!(
-                "cannot read {}: {error}",
-                path.display()
-            ))),
+            Err(error) => Err(ConfigError(format!("cannot read .env: {error}"))),
         }
     }
 
-    fn parse(text: &str) -> Self {
-        let text = text.trim_start_matches('\u{feff}');
-        let assigned = |line: &str| {
-            let (name, _) = line.trim().trim_start_matches("export ").split_once('=')?;
-            Some((name.trim().to_owned(), Value::Unreadable))
+    /// Adds what a `.env` file has and these variables lack, read as python-dotenv reads it.
+    fn over(self, file: &str) -> Self {
+        let mut all = self.clone();
+        let mut assign = |name: &str, value: &dyn Fn(&Self) -> Result<String, ConfigError>| {
+            if !self.0.contains_key(name) {
+                let value = value(&all).map_or_else(
+                    |cause| Value::Unreadable(cause.0),
+                    |text| Value::Text(text.into()),
+                );
+                all.0.insert(name.to_owned(), value);
+            }
         };
-        // The parser's errors quote values, so they are dropped: what it does not yield is unreadable.
-        let mut variables: HashMap<_, _> = text.lines().filter_map(assigned).collect();
-        variables.extend(Self::from_iter(dotenvy::from_read_iter(text.as_bytes()).flatten()).0);
-        Self(variables)
+        let (document, _) = adotenv::parse_with(file, Dialect::PYTHON_DOTENV);
+        for item in document.items() {
+            if let Some(entry) = item.entry() {
+                let text = entry.value().unwrap_or_default();
+                assign(entry.key(), &|earlier| earlier.expand(text));
+            } else if item.kind() == ItemKind::Invalid {
+                // An open quote swallows lines. Skipped, they would pass for unset and get defaults.
+                let cause = "a quote on or before its line is not closed, or has text after it";
+                for (name, _) in item.raw().lines().filter_map(|line| line.split_once('=')) {
+                    let name = name.split_whitespace().last().unwrap_or_default();
+                    assign(name, &|_| Err(ConfigError(cause.into())));
+                }
+            }
+        }
+        all
     }
 
     fn raw(&self, name: &str) -> Result<Option<&str>, ConfigError> {
         match self.0.get(name) {
             None => Ok(None),
             Some(Value::Text(text)) => Ok(Some(text.expose_secret().trim())),
-            Some(Value::Unreadable) => Err(ConfigError(format!(
-                "cannot read {name} in .env: put a value with spaces in single quotes, \
-                 and close every quote on the lines before it"
-            ))),
+            Some(Value::Unreadable(cause)) => {
+                // Cut short, or a chain of references would repeat every cause before it.
+                Err(ConfigError(format!(
+                    "cannot read {name} in .env: {cause:.200}"
+                )))
+            }
         }
     }
 
@@ -90,6 +106,9 @@ impl Variables {
                     .ok_or_else(|| ConfigError(format!("the variable {reference} is not set")))?,
             };
             expanded.extend([before, value]);
+            if expanded.len() > MAX_EXPANSION {
+                return Err(ConfigError("its references expand to over 1 MiB".into()));
+            }
             text = after;
         }
         Ok(expanded + text)
@@ -107,6 +126,29 @@ impl<N: Into<String>, V: Into<SecretString>> FromIterator<(N, V)> for Variables 
 mod tests {
     use super::*;
 
+    fn parse(file: &str) -> Variables {
+        Variables::from_iter([("OUTER", "environment")]).over(file)
+    }
+
+    #[test]
+    fn values_are_those_of_python_dotenv() {
+        for (line, expected) in [
+            ("KEY=pa$word$1$", "pa$word$1$"),
+            ("KEY=\"pa$OUTER\"", "pa$OUTER"),
+            (
+                r#"KEY={"kty": "RSA", "e": "AQAB"}"#,
+                r#"{"kty": "RSA", "e": "AQAB"}"#,
+            ),
+            (r#"KEY={"kty":"RSA"}"#, r#"{"kty":"RSA"}"#),
+            ("KEY='{\n\"a\": 1}' # key", "{\n\"a\": 1}"),
+            (r"KEY=it's a#b\c # note", r"it's a#b\c"),
+            ("A=1\nKEY=${A}/${B:-2}\nB=3", "1/2"),
+            ("OUTER=file\nKEY=${OUTER}", "environment"),
+        ] {
+            assert_eq!(parse(line).get("KEY").unwrap(), Some(expected), "{line}");
+        }
+    }
+
     #[test]
     fn a_file_reads_alike_however_it_was_saved() {
         for text in [
@@ -115,15 +157,22 @@ mod tests {
             "# note\n\nexport A = 1 # one\nB=\"two\"\n",
             "A=0\nA='1'\nOTHER=not quoted\nB=two  \n",
         ] {
-            let variables = Variables::parse(text);
+            let variables = parse(text);
             assert_eq!(variables.expand("${A} ${B}").unwrap(), "1 two", "{text:?}");
         }
     }
 
     #[test]
     fn an_unreadable_value_is_named_and_not_quoted() {
-        for text in ["KEY=top secret\n", "OTHER=it's\nKEY=secret\n"] {
-            let error = Variables::parse(text).get("KEY").unwrap_err().to_string();
+        let doubling = format!("KEY=secret\n{}", "KEY=${KEY}${KEY}\n".repeat(64));
+        for text in [
+            "export KEY='secret\n",
+            "KEY=\"top\" secret\n",
+            "OTHER='open\nKEY='secret'\n",
+            "KEY=secret${UNSET}\n",
+            &doubling,
+        ] {
+            let error = parse(text).get("KEY").unwrap_err().to_string();
             assert!(
                 error.contains("KEY in .env") && !error.contains("secret"),
                 "{error}"

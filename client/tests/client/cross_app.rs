@@ -274,7 +274,7 @@ async fn no_call_goes_out_when_the_exchange_fails() {
             user("alice", 600),
             "IDP_AGENT_PRIVATE_KEY_JWK) is required",
         ),
-        (&agent, "{kty:RSA}", user("alice", 600), "single quotes"),
+        (&agent, "{kty:RSA}", user("alice", 600), "is not JSON"),
         (
             &agent,
             r#"{"n": "AQAB", "e": "AQAB"}"#,

@@ -174,6 +174,30 @@ async fn a_provider_that_cannot_be_used_fails_the_call_before_anything_is_sent()
     );
 }
 
+#[tokio::test]
+async fn a_group_whose_provider_is_not_defined_loads_and_only_its_calls_fail() {
+    let agent = Server::agent(echo).await;
+    for (key, field) in [
+        ("deployment_id", "deploymentId"),
+        ("external_id", "externalId"),
+        ("workload_id", "workloadId"),
+    ] {
+        let registry = Server::registry(vec![entry(field, "07", "Billing", &agent.origin)]).await;
+        let yaml = format!(
+            "function_groups: {{helper: {{_type: authenticated_a2a_client, \
+             registry: {{{key}: 07}}, auth_provider: elsewhere}}}}"
+        );
+        let client = builder().workflow(registry.workflow(&yaml, &[]));
+        let client = client.build().unwrap();
+        assert_eq!(listed(&client).await.0, ["helper", TOOL]);
+        assert_fails(
+            client.call(Caller::nobody(), "helper", "hello").await,
+            &["a2a client auth", "authentication.elsewhere"],
+        );
+    }
+    assert!(agent.requests().is_empty());
+}
+
 #[test]
 fn a_mistake_is_named_with_its_field() {
     for (fields, cause) in [
@@ -225,7 +249,7 @@ fn a_mistake_is_named_with_its_field() {
 async fn a_file_inherits_from_its_base() {
     let (agent, folder) = (Server::agent(echo).await, tempfile::tempdir().unwrap());
     let write = |name: &str, text: &str| fs::write(folder.path().join(name), text).unwrap();
-    let variables = Variables::from_iter([("AGENT", &*agent.origin)]);
+    let variables = Variables::from_iter([("AGENT", &*agent.origin), ("SHARED", "common")]);
     let load = |name: &str| Workflow::load(folder.path().join(name), &variables);
     fs::create_dir(folder.path().join("common")).unwrap();
     write(
@@ -238,7 +262,7 @@ async fn a_file_inherits_from_its_base() {
     );
     write(
         "workflow.yaml",
-        "base: common/keys.yaml\nfunction_groups: {helper: {registry: null}}",
+        "base: ${SHARED}/keys.yaml\nfunction_groups: {helper: {registry: null}}",
     );
 
     let client = builder()

@@ -31,9 +31,7 @@ impl Principal {
         let unwrapped: String = private_jwk.split_whitespace().collect();
         let decoded = STANDARD_PAD_INDIFFERENT.decode(unwrapped);
         let jwk: Value = serde_json::from_slice(decoded.as_deref().unwrap_or(private_jwk.as_ref()))
-            .map_err(|_| {
-                invalid("is not JSON or base64 of JSON; in .env, put JSON in single quotes")
-            })?;
+            .map_err(|_| invalid("is not JSON or base64 of JSON"))?;
         let number = |name: &str| {
             let bytes = jwk[name]
                 .as_str()

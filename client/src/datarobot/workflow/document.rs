@@ -6,10 +6,12 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
+use super::field::Field;
 use crate::ConfigError;
+use crate::datarobot::Variables;
 
 /// Reads a file, merged over the file that its `base` names, and so on. Every scalar is a string.
-pub(super) fn load(path: &Path) -> Result<Value, ConfigError> {
+pub(super) fn load(path: &Path, variables: &Variables) -> Result<Value, ConfigError> {
     let mut merged = Value::Object(Map::new());
     let mut seen = HashSet::new();
     let mut next = Some(path.to_owned());
@@ -24,11 +26,9 @@ pub(super) fn load(path: &Path) -> Result<Value, ConfigError> {
         };
         // A pipe has no such path.
         let real_path = fs::canonicalize(&path).unwrap_or_else(|_| path.clone());
-        next = match &document["base"] {
-            Value::Null => None,
-            Value::String(base) => Some(real_path.with_file_name(base)),
-            _ => return Err(failed("`base` must be a path")),
-        };
+        let base = Field::root(&document, variables).get("base").text();
+        let base = base.map_err(|cause| failed(&cause.0))?;
+        next = base.map(|base| real_path.with_file_name(base));
         if !seen.insert(real_path) {
             return Err(failed("it inherits from itself through `base`"));
         }

@@ -35,7 +35,7 @@ impl Workflow {
     /// Reads the file and those that it inherits from. Nothing is fetched yet.
     pub fn load(path: impl AsRef<Path>, variables: &Variables) -> Result<Self, ConfigError> {
         let path = path.as_ref();
-        let groups = read_groups(&Field::root(&document::load(path)?, variables))
+        let groups = read_groups(&Field::root(&document::load(path, variables)?, variables))
             .map_err(|cause| ConfigError(format!("{}: {cause}", path.display())))?;
         let uses_registry = groups
             .iter()
