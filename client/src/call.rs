@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use http::StatusCode;
 use procura_a2a::{
-    Interface, InvalidReply, Message, SseDecoder, SseFrame, Update, is_event_stream,
+    Interface, InvalidReply, Message, SseDecoder, SseFrame, TaskState, Update, is_event_stream,
 };
 use reqwest::Response;
 
 use crate::conversations::RemoteIds;
 use crate::outbound::Permit;
 use crate::progress::Progress;
-use crate::transport::{MAX_REPLY, read_body, refusal};
+use crate::transport::{MAX_REPLY, read_body, redacted, refusal};
 use crate::{Failure, Reply};
 
 const FIRST_POLL: Duration = Duration::from_millis(50);
@@ -91,7 +91,7 @@ impl Call<'_> {
                 if let SseFrame::Event(event) = frame
                     && !event.data.is_empty()
                 {
-                    progress.apply_event(Update::read(self.interface.binding, &event.data)?)?;
+                    progress.apply_event(self.decode(&stream, &event.data)?)?;
                     if progress.is_finished() {
                         return Ok(());
                     }
@@ -128,7 +128,7 @@ impl Call<'_> {
     async fn read(&self, mut response: Response) -> Result<Update, Failure> {
         let body = read_body(&mut response).await?;
         let status = response.status();
-        match Update::read(self.interface.binding, &body) {
+        match self.decode(&response, &body) {
             update if status.is_success() => Ok(update?),
             Err(InvalidReply::Agent(error))
                 if status != StatusCode::UNAUTHORIZED && error.is_context_expired() =>
@@ -137,5 +137,23 @@ impl Call<'_> {
             }
             _ => Err(refusal(&response, &body)),
         }
+    }
+
+    /// Reads a reply or an event. Words that end up in an error lose the request's tokens.
+    fn decode(&self, response: &Response, json: &[u8]) -> Result<Update, InvalidReply> {
+        let mut outcome = Update::read(self.interface.binding, json);
+        let has_failed = |state: TaskState| state.is_terminal() && state != TaskState::Completed;
+        let words = match &mut outcome {
+            Ok(update) if update.state.is_some_and(has_failed) => {
+                (update.message.as_mut()).or(update.last_agent_message.as_mut())
+            }
+            Ok(_) => None,
+            Err(InvalidReply::Agent(error)) => Some(&mut error.message),
+            Err(InvalidReply::Malformed(cause)) => Some(cause),
+        };
+        if let Some(words) = words {
+            *words = redacted(response, words.as_bytes());
+        }
+        outcome
     }
 }

@@ -38,7 +38,7 @@ fn because(problems: &[ToolProblem]) -> String {
 
 /// What went wrong between this client and one agent.
 ///
-/// Text from the other side is quoted. A refusal's body never repeats the request's credentials.
+/// Text from the other side is quoted. It never repeats the request's credentials.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Failure {

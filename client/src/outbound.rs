@@ -119,8 +119,9 @@ impl Permit<'_> {
                 return Ok(response);
             }
             let body = read_body(&mut response).await?;
-            // This refusal comes before the agent sees the message, so sending again is safe.
-            let token_refused = String::from_utf8_lossy(&body).contains("invalid delegation token");
+            // This refusal comes before the agent sees the message, so sending again is safe. A body
+            // that only quotes it may come from an agent whose own onward call failed halfway.
+            let token_refused = body.trim_ascii() == b"invalid delegation token";
             if token_refused {
                 delegation
                     .mint

@@ -5,6 +5,8 @@ use std::path::Path;
 use secrecy::SecretString;
 use secrecy::zeroize::Zeroizing;
 
+use crate::credential::bare_token;
+
 /// Twice the longest token that a mint accepts.
 const MAX_BYTES: usize = 64 * 1024;
 
@@ -19,10 +21,7 @@ pub fn read_token_file(path: &Path) -> io::Result<SecretString> {
     File::open(path)?
         .take(MAX_BYTES as u64 + 1)
         .read_to_string(&mut text)?;
-    let trimmed = text.trim_start_matches('\u{feff}').trim();
-    let after_scheme =
-        (trimmed.split_once(' ')).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    match after_scheme.map_or(trimmed, |(_, token)| token.trim_start()) {
+    match bare_token(text.trim_start_matches('\u{feff}')).unwrap_or_default() {
         _ if text.len() > MAX_BYTES => invalid("it is past the limit of 64 KiB"),
         "" => invalid("it is empty"),
         token if token.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(token.into()),

@@ -167,3 +167,21 @@ async fn no_secret_is_in_an_error_or_in_debug_output() {
     let refusal = assert_fails(builder().targets([with_password]).build(), &["password"]);
     assert!(![shown, error, refusal].concat().contains("top-secret"));
 }
+
+#[tokio::test]
+async fn an_agents_own_error_does_not_repeat_the_token() {
+    let agent = Server::agent(|request| {
+        let words = format!("unknown key {}", request.bearer().unwrap());
+        match &*request.text() {
+            "error" => axum::Json(error(-32603, &words)).into_response(),
+            "task" => result(task("failed", &words, &[])),
+            _ => events(&[status("rejected", &words)]),
+        }
+    })
+    .await;
+    let client = client([agent.target().token("top-secret")]);
+    for form in ["error", "task", "event"] {
+        let outcome = client.call(Caller::nobody(), TOOL, form).await;
+        assert_fails(outcome, &["\"unknown key [redacted]\""]);
+    }
+}

@@ -212,11 +212,13 @@ async fn a_refused_token_is_exchanged_again_once() {
     });
     let always = Server::agent(move |_| refusal());
     let bad_key = Server::agent(|_| (StatusCode::UNAUTHORIZED, "unauthorized"));
+    let relayed = Server::agent(|_| (StatusCode::UNAUTHORIZED, "ledger: invalid delegation token"));
 
     for (agent, requests, outcome) in [
         (after_rotation.await, 2, "hello"),
         (always.await, 2, "(HTTP 401): \"invalid delegation token\""),
         (bad_key.await, 1, "(HTTP 401): \"unauthorized\""),
+        (relayed.await, 1, "\"ledger: invalid delegation token\""),
     ] {
         let mint = Mint::start().await;
         let reply = delegating(&agent, &mint).call(alice(), TOOL, "hello").await;
