@@ -11,6 +11,7 @@ use procura_a2a::Request;
 use reqwest::{Certificate, Response};
 use url::Url;
 
+use crate::credential::bare_token;
 use crate::error::excerpt;
 use crate::{ConfigError, Failure};
 
@@ -40,7 +41,7 @@ struct Pools {
     tls: OnceLock<reqwest::Client>,
 }
 
-/// The secrets of the request behind a failed response, to keep out of quotes from it.
+/// The secrets of the request behind a response, to keep out of quotes from it.
 #[derive(Clone)]
 struct SentSecrets(Vec<HeaderValue>);
 
@@ -109,12 +110,10 @@ impl Transport {
             let mut response = self.pool(&request.url)?.execute(attempt).await?;
 
             let Some(location) = redirect_location(&response) else {
-                if !response.status().is_success() {
-                    let secrets = added.values().filter(|value| value.is_sensitive());
-                    response
-                        .extensions_mut()
-                        .insert(SentSecrets(secrets.cloned().collect()));
-                }
+                let secrets = added.values().filter(|value| value.is_sensitive());
+                response
+                    .extensions_mut()
+                    .insert(SentSecrets(secrets.cloned().collect()));
                 return Ok(response);
             };
             let repeats_request = request.method == Method::GET
@@ -199,16 +198,13 @@ pub(crate) fn refusal(response: &Response, body: &[u8]) -> Failure {
     }
 }
 
-/// The body of a failed response, without the secrets of its request.
+/// Text from a response, without the secrets of its request.
 pub(crate) fn redacted(response: &Response, body: &[u8]) -> String {
     let sent = response.extensions().get::<SentSecrets>();
     let secrets = sent
         .into_iter()
         .flat_map(|sent| &sent.0)
-        .filter_map(|value| {
-            let value = value.to_str().ok()?;
-            Some(value.strip_prefix("Bearer ").unwrap_or(value))
-        });
+        .filter_map(|value| bare_token(value.to_str().ok()?));
     redact(body, secrets)
 }
 
@@ -221,7 +217,7 @@ pub(crate) fn quote<'a>(body: &[u8], secrets: impl IntoIterator<Item = &'a str>)
 /// Some servers echo what they refuse.
 fn redact<'a>(body: &[u8], secrets: impl IntoIterator<Item = &'a str>) -> String {
     let mut text = String::from_utf8_lossy(body).into_owned();
-    for secret in secrets {
+    for secret in secrets.into_iter().filter(|secret| !secret.is_empty()) {
         text = text.replace(secret, "[redacted]");
     }
     text
