@@ -1,13 +1,24 @@
 //! Running servers follow the cluster, through an outage too.
 
+use procura_interop::Cluster;
 use procura_tests::{Server, eventually, run, run_with_input};
 use serde_json::json;
 
-use super::installation::{Installation, ask_mint, call, calling, client_key, resource};
+use super::agent::{agent, call, message};
+use super::installation::{Installation, ask_mint, calling, client_key, resource};
 
 #[tokio::test]
 async fn changes_apply_with_no_restart() {
     let installation = Installation::start().await;
+    installation.add_agent("ledger", calling(&[])).await;
+    let status = json!({"status": {"a2a": {"endpoint": agent().await}}});
+    let patch = "-n prod patch agentruntime ledger --subresource=status --type=merge -p";
+    installation.kubectl(&format!("{patch} {status}")).await;
+    let (_, secrets) = client_key("billing", "ledger").await;
+    installation
+        .folder
+        .write("keys/billing-ledger.yaml", secrets);
+
     let mint = installation.mint().await;
     let guard = Server::start(&mut installation.guard_command().await).await;
     let actor = installation.projected_token("support-facade").await;
@@ -22,7 +33,8 @@ async fn changes_apply_with_no_restart() {
 
     let key = scene.a_mounted_key_rotates().await;
     scene.a_key_in_the_cluster_rotates().await;
-    scene.a_new_client_may_be_called("ledger").await;
+    scene.the_example_calls_onward().await;
+    scene.a_new_client_may_be_called("reports").await;
     scene.policies_come_and_go(&key).await;
     scene.the_api_server_restarts(&key).await;
     scene.a_new_client_may_be_called("archive").await;
@@ -46,7 +58,10 @@ impl Scene {
     }
 
     async fn a_mounted_key_rotates(&self) -> String {
-        let ((old, old_secrets), (new, new_secrets)) = (client_key().await, client_key().await);
+        let ((old, old_secrets), (new, new_secrets)) = (
+            client_key("support", "billing").await,
+            client_key("support", "billing").await,
+        );
         self.installation
             .folder
             .write("keys/support.yaml", old_secrets);
@@ -61,21 +76,21 @@ impl Scene {
 
     async fn a_key_in_the_cluster_rotates(&self) {
         let installation = &self.installation;
-        let example = installation.guard_command().await;
-        let upstream = (example.as_std().get_args())
-            .find(|argument| argument.as_encoded_bytes().starts_with(b"--upstream="));
         let target = format!(
             "--kubernetes --agent=prod/billing --mint={}",
             installation.service.url
         );
         let mut command = installation.as_administrator(&format!("guard {target}"));
         command
-            .args(upstream)
+            .args(["--upstream", &agent().await])
             .arg("--state-dir")
             .arg(installation.folder.path("other-state"));
         let guard = Server::start(&mut command).await;
 
-        let ((old, old_secrets), (new, new_secrets)) = (client_key().await, client_key().await);
+        let ((old, old_secrets), (new, new_secrets)) = (
+            client_key("support", "billing").await,
+            client_key("support", "billing").await,
+        );
         installation.cluster.apply(&old_secrets).await;
         self.comes_to(&guard, &old, 200).await;
         assert_eq!(call(&self.guard, &old, &self.delegation).await, 401);
@@ -89,6 +104,30 @@ impl Scene {
             let mut verify = installation.as_administrator(&format!("verify {target}"));
             assert_eq!(run_with_input(&mut verify, headers).await.code, exit_code);
         }
+    }
+
+    /// Through its egress, and as `procura call` under its account.
+    async fn the_example_calls_onward(&mut self) {
+        let (installation, expected) = (&self.installation, "agent:prod/billing for alice");
+        let user = installation.user_token("alice");
+        let egress = self.guard.listener("egress").await;
+        let request = message(&format!("{egress}/ledger/")).header("x-procura-user-token", &user);
+        let reply = request.send().await.unwrap().text().await.unwrap();
+        assert!(reply.contains(expected), "{reply}");
+
+        let folder = &installation.folder;
+        let kubeconfig = installation
+            .cluster
+            .kubeconfig_of("prod", "billing-facade")
+            .await;
+        let call = "call --kubernetes --no-watch-secrets --agent=prod/billing a2a__agent__who hi";
+        let mut call = Cluster::procura(&kubeconfig, call.split(' '));
+        call.env("NO_PROXY", "127.0.0.1")
+            .args(["--manifests", &folder.path("keys")])
+            .args(["--mint", &installation.service.url])
+            .args(["--service-account-token", &folder.path("token")])
+            .args(["--user-token", &folder.write("user", user)]);
+        assert_eq!(run(&mut call).await.success().trim(), expected);
     }
 
     async fn a_new_client_may_be_called(&self, target: &str) {

@@ -1,17 +1,14 @@
 //! The chart and the example agent, installed as the manual says.
 
-use axum::routing::post;
-use axum::{Json, Router};
 use procura_interop::{Cluster, source};
-use procura_tests::{Exchange, Folder, Issuer, Server, http_client, procura, run, serve};
+use procura_tests::{Exchange, Folder, Issuer, Server, http_client, procura, run};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
+use super::agent::agent;
 use super::service::Service;
 
 pub(super) const EXAMPLE_MINT: &str = "http://procura-mint.procura.svc:8080";
-/// Left out, since these tests make no onward call.
-const EGRESS_FLAGS: [&str; 2] = ["--egress-listen", "--service-account-token"];
 
 /// In the namespace `prod`, `support` may call the example's `billing`.
 pub(super) struct Installation {
@@ -103,20 +100,12 @@ impl Installation {
         mint
     }
 
-    /// The example's sidecar, under its account, in front of an agent that greets everybody.
+    /// The example's sidecar, under its account, in front of an [`agent`].
     pub(super) async fn guard_command(&self) -> Command {
-        let greet = async |Json(call): Json<Value>| {
-            let message =
-                json!({"messageId": "m", "role": "ROLE_AGENT", "parts": [{"text": "hi"}]});
-            Json(json!({"jsonrpc": "2.0", "id": call["id"], "result": {"message": message}}))
-        };
         std::fs::create_dir_all(self.folder.path("keys")).unwrap();
         let token = self.projected_token("billing-facade").await;
         let local = [
-            (
-                "--upstream",
-                serve(Router::new().route("/", post(greet))).await,
-            ),
+            ("--upstream", agent().await),
             ("--mint", self.service.url.clone()),
             ("--manifests", self.folder.path("keys")),
             ("--state-dir", self.folder.path("state")),
@@ -138,7 +127,6 @@ impl Installation {
         let arguments = container["args"].as_array().unwrap().iter();
         let arguments = arguments
             .map(|argument| argument.as_str().unwrap())
-            .filter(|argument| !EGRESS_FLAGS.iter().any(|flag| argument.starts_with(flag)))
             .map(|argument| {
                 let flag = argument.split('=').next().unwrap();
                 match local.iter().find(|(name, _)| *name == flag) {
@@ -149,7 +137,9 @@ impl Installation {
             });
         let account = pod["serviceAccountName"].as_str().unwrap();
         let kubeconfig = self.cluster.kubeconfig_of(namespace, account).await;
-        Cluster::procura(&kubeconfig, arguments)
+        let mut command = Cluster::procura(&kubeconfig, arguments);
+        command.env("NO_PROXY", "127.0.0.1");
+        command
     }
 
     /// `procura` with these space-separated arguments, as the cluster's administrator.
@@ -161,11 +151,15 @@ impl Installation {
         self.cluster.token("prod", account, "procura-mint").await
     }
 
+    pub(super) fn user_token(&self, user: &str) -> String {
+        self.users.sign(json!({"sub": user, "aud": "agents"}))
+    }
+
     /// The request of the agent behind `actor_token` to call `target` for `user`.
     pub(super) fn exchange(&self, actor_token: &str, user: &str, target: &str) -> Exchange {
         Exchange {
             actor_token: actor_token.to_owned(),
-            subject_token: self.users.sign(json!({"sub": user, "aud": "agents"})),
+            subject_token: self.user_token(user),
             audience: format!("agent-facade:prod/{target}"),
         }
     }
@@ -187,12 +181,12 @@ pub(super) fn calling(targets: &[&str]) -> Value {
     json!({"facades": [{"type": "a2a"}], "a2aClients": Value::from_iter(targets.iter().map(client))})
 }
 
-/// A new key with which `support` calls `billing`, and its Secrets as YAML.
-pub(super) async fn client_key() -> (String, String) {
-    let mut command = procura([
-        "client-key",
-        "--agent=prod/billing",
-        "--caller=prod/support",
+/// A new key with which `caller` calls `target`, and its Secrets as YAML.
+pub(super) async fn client_key(caller: &str, target: &str) -> (String, String) {
+    let mut command = procura(["client-key"]);
+    command.args([
+        format!("--agent=prod/{target}"),
+        format!("--caller=prod/{caller}"),
     ]);
     let secrets = run(&mut command).await.success();
     let key = secrets.split_whitespace().last().unwrap().trim_matches('"');
@@ -206,17 +200,4 @@ pub(super) async fn ask_mint(url: &str, exchange: &Exchange) -> Option<(u16, Val
         .header("content-type", "application/x-www-form-urlencoded");
     let reply = request.body(exchange.form()).send().await.ok()?;
     Some((reply.status().as_u16(), reply.json().await.ok()?))
-}
-
-/// The status of a delegated call through a guard.
-pub(super) async fn call(guard: &Server, key: &str, delegation: &str) -> u16 {
-    let message = json!({"messageId": "m", "role": "ROLE_USER", "parts": [{"text": "hello"}]});
-    let params = json!({"message": message});
-    let request = http_client()
-        .post(guard.url("/"))
-        .bearer_auth(key)
-        .header("a2a-version", "1.0")
-        .header("x-omnia-delegation", delegation)
-        .json(&json!({"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": params}));
-    request.send().await.unwrap().status().as_u16()
 }

@@ -3,6 +3,7 @@
 //!
 //! An API server is slow to start, so each module is one test that takes its steps in turn.
 
+mod agent;
 mod changes;
 mod installation;
 mod permissions;

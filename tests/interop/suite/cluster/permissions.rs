@@ -4,7 +4,8 @@ use procura_interop::{Cluster, source};
 use procura_tests::{Folder, Server, eventually, run, run_with_input};
 use serde_json::{Value, json};
 
-use super::installation::{EXAMPLE_MINT, Installation, call, client_key, resource};
+use super::agent::call;
+use super::installation::{EXAMPLE_MINT, Installation, client_key, resource};
 
 /// A namespace and a ServiceAccount in it.
 type Account = (&'static str, &'static str);
@@ -166,7 +167,7 @@ async fn optional_kinds_may_come_later(installation: &Installation) {
     let definitions = installation.get(kinds).await.to_string();
     installation.kubectl(&format!("delete {kinds}")).await;
 
-    let (key, secrets) = client_key().await;
+    let (key, secrets) = client_key("support", "billing").await;
     installation.folder.write("keys/support.yaml", secrets);
     let mint = installation.mint().await;
     let guard = Server::start(&mut installation.guard_command().await).await;

@@ -8,7 +8,8 @@ use procura_jwks::UnverifiedToken;
 use procura_tests::{Exchange, Server, eventually, http_client, run};
 use serde_json::Value;
 
-use super::installation::{Installation, ask_mint, call, client_key};
+use super::agent::call;
+use super::installation::{Installation, ask_mint, client_key};
 
 #[tokio::test]
 async fn replicas_start_rotate_and_fail_with_no_valid_token_refused() {
@@ -20,7 +21,7 @@ async fn replicas_start_rotate_and_fail_with_no_valid_token_refused() {
     installation.service.add(one.address());
     installation.service.add(other.address());
 
-    let (key, secrets) = client_key().await;
+    let (key, secrets) = client_key("support", "billing").await;
     installation.folder.write("keys/support.yaml", secrets);
     let guard = Server::start(&mut installation.guard_command().await).await;
     let actor = installation.projected_token("support-facade").await;
