@@ -14,6 +14,7 @@ use procura_mint::{
     TokenReviewer, UserIssuer, WorkloadAuthenticator, WorkloadIssuer,
 };
 
+use crate::flags::duration;
 use crate::flags::issuers::{ForIssuer, IssuerFlags, IssuerKeys};
 use crate::flags::key_store::KeyStoreFlags;
 use crate::flags::source::SourceFlags;
@@ -73,13 +74,13 @@ pub(crate) struct Args {
 
     /// The longest life of a delegation token
     #[arg(long, env = "PROCURA_TOKEN_TTL", value_name = "DURATION")]
-    #[arg(default_value_t = DEFAULT_TOKEN_TTL.into())]
+    #[arg(default_value_t = DEFAULT_TOKEN_TTL.into(), value_parser = duration::any)]
     token_ttl: humantime::Duration,
 
     /// The longest life of a grant, which lets an agent annotated procura/max-task-duration act
     /// after its user's token has expired. 0 allows no grants
     #[arg(long, env = "PROCURA_MAX_TASK_DURATION", value_name = "DURATION")]
-    #[arg(default_value = "0")]
+    #[arg(default_value = "0", value_parser = duration::any)]
     max_task_duration: humantime::Duration,
 
     /// The algorithm to sign with. Changing it rotates the keys

@@ -66,7 +66,7 @@ pub(crate) fn listen_address(text: &str) -> Result<SocketAddr, String> {
 }
 
 fn timeout(text: &str) -> Result<humantime::Duration, String> {
-    let duration = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    let duration = procura_manifests::parse_duration(text)?;
     if duration.is_zero() || duration > Duration::from_hours(24) {
         return Err("expected more than 0s and at most 24h".into());
     }

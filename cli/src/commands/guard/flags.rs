@@ -126,7 +126,7 @@ impl GuardFlags {
 }
 
 fn ttl(text: &str) -> anyhow::Result<humantime::Duration> {
-    let ttl = humantime::parse_duration(text)?;
+    let ttl = procura_manifests::parse_duration(text).map_err(anyhow::Error::msg)?;
     anyhow::ensure!(ttl >= Duration::from_secs(1), "expected at least 1s");
     Ok(ttl.into())
 }
