@@ -2,15 +2,8 @@
 //!
 //! Procura reads its key from a file, adds a cached delegation token and continues a conversation.
 //! The others add a fixed header. The agent is canned, and its CPU time is not counted.
-//!
-//! ```sh
-//! tests/interop/run --install
-//! cargo run --release -p procura-bench --bin client
-//! ```
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use a2a::{Message, Part, Role, SendMessageRequest, SendMessageResponse};
 use a2a_client::A2AClientFactory;
@@ -19,66 +12,40 @@ use a2a_client::jsonrpc::JsonRpcTransportFactory;
 use anyhow::{Result, ensure};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use clap::Parser;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
 use http::{HeaderMap, HeaderValue};
 use procura_client::{Client, MintClient, Target};
 use procura_interop::{installed, source};
-use procura_tests::{Folder, run, serve};
+use procura_tests::{Folder, run};
 use procura_verify::HttpClient;
 use procura_verify::testing::TestMint;
 use serde_json::json;
 use tokio::process::Command;
-use tokio::runtime::{Builder, Runtime};
 
-const ROUNDS: usize = 5;
-const ROUND: Duration = Duration::from_millis(700);
+use crate::measure::{Cost, LOOP_TIME, Meter, Plan};
+use crate::peers::serve_apart;
+use crate::report::Report;
 
-#[derive(Parser)]
-struct Args {
-    /// The length of the query and of the reply
-    #[arg(long, default_value_t = 100)]
-    bytes: usize,
-}
+pub(crate) const TOOL: &str = "a2a__billing__refund";
 
-fn main() -> Result<()> {
-    let args = Args::parse();
-    let text = "x".repeat(args.bytes);
-    let servers = runtime()?;
-    let url = servers.block_on(serve(canned(&text)));
-    thread::spawn(move || servers.block_on(std::future::pending::<()>()));
-
-    runtime()?.block_on(async {
-        let mut rounds = [const { Vec::new() }; 3];
-        for _ in 0..ROUNDS {
-            rounds[0].push(procura(&url, &text).await?);
-            rounds[1].push(rust_sdk(&url, &text).await?);
-            rounds[2].push(python_sdk(&url, &args).await?);
-        }
-        let medians = rounds.map(|mut round| {
-            round.sort_by(f64::total_cmp);
-            round[ROUNDS / 2]
-        });
-        for (name, micros) in ["procura-client", "a2a-client-lf", "Python a2a-sdk"]
-            .iter()
-            .zip(medians)
-        {
-            println!(
-                "{name:<15} {micros:>9.1} µs of CPU a call  {:>6.2}×",
-                micros / medians[0]
-            );
-        }
-        Ok(())
-    })
-}
-
-/// One thread, whose CPU time is then the whole of the work.
-fn runtime() -> Result<Runtime> {
-    Ok(Builder::new_current_thread().enable_all().build()?)
+pub(crate) async fn compare(plan: Plan, report: &mut Report) -> Result<()> {
+    let text = "x".repeat(100);
+    let url = serve_apart(canned(&text)).await?;
+    let round = async || {
+        let (ours, rust) = (procura(&url, &text).await?, rust_sdk(&url, &text).await?);
+        Ok([ours, rust, python_sdk(&url, &text).await?])
+    };
+    let [ours, rust, python] = plan.medians(round).await?;
+    let peers = [
+        ("a2a-client-lf", rust, Some(1.0)),
+        ("Python a2a-sdk", python, Some(10.0)),
+    ];
+    report.compare("Client, one call", ours, &peers);
+    Ok(())
 }
 
 /// An agent that completes every task with `text`, and a mint.
-fn canned(text: &str) -> Router {
+pub(crate) fn canned(text: &str) -> Router {
     let card = async |headers: HeaderMap| {
         let url = format!("http://{}/", headers[HOST].to_str().unwrap_or_default());
         Json(json!({
@@ -107,7 +74,7 @@ fn canned(text: &str) -> Router {
         .layer(axum::extract::DefaultBodyLimit::disable())
 }
 
-async fn procura(url: &str, text: &str) -> Result<f64> {
+async fn procura(url: &str, text: &str) -> Result<Cost> {
     let folder = Folder::new();
     let target = Target::new("billing", url.parse()?)
         .token_file(folder.write("key", "key"))
@@ -126,17 +93,14 @@ async fn procura(url: &str, text: &str) -> Result<f64> {
         .token("prod/front", "prod/support")
         .identity();
     measure(async || {
-        let reply = client
-            .conversation(&user, "chat")
-            .call("a2a__billing__refund", text)
-            .await?;
+        let reply = client.conversation(&user, "chat").call(TOOL, text).await?;
         ensure!(reply.text() == text);
         Ok(())
     })
     .await
 }
 
-async fn rust_sdk(url: &str, text: &str) -> Result<f64> {
+async fn rust_sdk(url: &str, text: &str) -> Result<Cost> {
     let headers = HeaderMap::from_iter([(AUTHORIZATION, HeaderValue::from_static("Bearer key"))]);
     let http = reqwest::Client::builder()
         .no_proxy()
@@ -169,28 +133,18 @@ async fn rust_sdk(url: &str, text: &str) -> Result<f64> {
     .await
 }
 
-async fn python_sdk(url: &str, args: &Args) -> Result<f64> {
+async fn python_sdk(url: &str, text: &str) -> Result<Cost> {
     let mut python = Command::new(installed("a2a-sdk_1_4/bin/python"));
     python
         .current_dir(source("python"))
-        .args(["-m", "sdk_1_4.bench", url]);
-    python.args([args.bytes.to_string(), ROUND.as_secs_f64().to_string()]);
-    Ok(run(&mut python).await.success().trim().parse()?)
+        .args(["-m", "sdk_1_4.bench", url])
+        .args([text.len().to_string(), LOOP_TIME.as_secs_f64().to_string()]);
+    let micros = run(&mut python).await.success().trim().parse()?;
+    Ok(Cost::from_micros(micros))
 }
 
-/// Microseconds of this thread's CPU time for each call, after one that fills the caches.
-async fn measure(call: impl AsyncFn() -> Result<()>) -> Result<f64> {
+/// The first call fills the caches, and is not counted.
+async fn measure(call: impl AsyncFn() -> Result<()>) -> Result<Cost> {
     call().await?;
-    let (started, before) = (Instant::now(), cpu_nanos()?);
-    let mut calls = 0.0;
-    while started.elapsed() < ROUND {
-        call().await?;
-        calls += 1.0;
-    }
-    Ok((cpu_nanos()? - before) / 1e3 / calls)
-}
-
-fn cpu_nanos() -> Result<f64> {
-    let figures = fs::read_to_string("/proc/thread-self/schedstat")?;
-    Ok(figures.split(' ').next().unwrap_or_default().parse()?)
+    Meter::thread()?.calls(call).await
 }

@@ -1,37 +1,27 @@
 //! What the egress adds to a call: one call at a time, beside the same call made directly.
-//!
-//! ```sh
-//! cargo build --release -p procura-cli
-//! PROCURA_BIN=target/release/procura cargo run --release -p procura-bench --bin egress
-//! ```
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use clap::Parser;
 use http::HeaderMap;
-use procura_bench::load::{SERVER_CORE, cpu_seconds, pinned};
 use procura_tests::{LocalSetup, Server, http_client, serve};
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
-#[derive(Parser)]
-struct Options {
-    /// How many calls to make each way
-    #[arg(long, default_value_t = 20_000, value_parser = clap::value_parser!(u32).range(1..))]
-    calls: u32,
-}
+use crate::load::start_pinned;
+use crate::measure::Meter;
+use crate::report;
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<()> {
-    let Options { calls } = Options::parse();
+const CALLS: u64 = 20_000;
+
+pub(crate) async fn time() -> Result<()> {
     let (setup, agent) = (LocalSetup::new(), serve(agent()).await);
     setup.locate("billing", &agent);
     let mint = Server::start(&mut setup.mint()).await;
     let sidecar = setup.guard_with_egress("support", &agent, &mint);
-    let mut sidecar = Server::start(&mut pinned(SERVER_CORE, &sidecar)).await;
+    let mut sidecar = start_pinned(&sidecar).await;
     let egress = sidecar.listener("egress").await + "/billing/";
 
     let http = http_client();
@@ -52,26 +42,25 @@ async fn main() -> Result<()> {
             .header("x-omnia-delegation", &token)
     };
     let through_egress = || send(&egress).header("x-procura-call", handle);
-    let first = time(through_egress()).await?;
+    let first = latency(through_egress()).await?;
 
     // In turns, so that a busy machine disturbs both alike.
     let (mut direct, mut relayed) = (Vec::new(), Vec::new());
-    let cpu_before = cpu_seconds(sidecar.pid())?;
-    for _ in 0..calls {
-        direct.push(time(directly()).await?);
-        relayed.push(time(through_egress()).await?);
+    let meter = Meter::process(sidecar.pid())?;
+    for _ in 0..CALLS {
+        direct.push(latency(directly()).await?);
+        relayed.push(latency(through_egress()).await?);
     }
-    let cpu = Duration::from_secs_f64(cpu_seconds(sidecar.pid())? - cpu_before) / calls;
 
-    let (direct, relayed) = (median(direct), median(relayed));
-    println!("direct, median          {direct:>10.1?}");
-    println!("through egress, median  {relayed:>10.1?}");
-    println!(
-        "added                   {:>10.1?}",
-        relayed.saturating_sub(direct)
-    );
-    println!("sidecar's CPU a call    {cpu:>10.1?}");
-    println!("first call              {first:>10.1?} (fetches the card and a token)");
+    report::heading("One call at a time, through the egress");
+    report::figure("The sidecar's CPU time", meter.stop(CALLS)?);
+    for (label, latency) in [
+        ("Median latency, directly", median(direct)),
+        ("Median latency, through the egress", median(relayed)),
+        ("The first call, which fetches the card and a token", first),
+    ] {
+        report::figure(label, report::time(latency.as_secs_f64()));
+    }
     Ok(())
 }
 
@@ -91,7 +80,7 @@ fn agent() -> Router {
         .route("/.well-known/agent-card.json", get(Json(card)))
 }
 
-async fn time(request: RequestBuilder) -> Result<Duration> {
+async fn latency(request: RequestBuilder) -> Result<Duration> {
     let started = Instant::now();
     request.send().await?.error_for_status()?.bytes().await?;
     Ok(started.elapsed())

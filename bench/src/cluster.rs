@@ -1,45 +1,35 @@
 //! The mint on a real API server with 10 and with 10,000 agents: time to ready, memory, the cost of
 //! a token, and how soon a change applies.
-//!
-//! It needs `tests/interop/run --install`, `wrk`, and a release build in `PROCURA_BIN`.
 
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures_util::stream::{self, StreamExt, TryStreamExt};
-use procura_bench::load::{Load, Measurement, Repeat, SERVER_CORE, peak_bytes, pinned, post};
 use procura_interop::{Cluster, source};
 use procura_tests::{Exchange, Folder, Issuer, Server, eventually, run};
 use serde_json::{Value, json};
 
+use crate::load::{Repeat, start_pinned};
+use crate::measure::{Cost, Meter, Plan};
+use crate::{mint, report};
+
 const CALLERS: usize = 10;
-const ROUNDS: usize = 7;
-const ROUND_SECONDS: u32 = 2;
 const AGENTS_PATH: &str = "/apis/omnia.altairalabs.ai/v1alpha1/namespaces/default/agentruntimes";
 
-#[tokio::main]
-async fn main() -> Result<()> {
+pub(crate) async fn time(plan: Plan) -> Result<()> {
+    report::heading("The mint on an API server");
     let folder = Folder::new();
     let users = Issuer::new(&folder, "https://users.invalid");
     let small = Fleet::start(10, &users).await?;
     let large = Fleet::start(10_000, &users).await?;
 
-    let (mut small_runs, mut large_runs) = (Vec::new(), Vec::new());
-    for _ in 0..ROUNDS {
-        small_runs.push(small.measure().await?);
-        large_runs.push(large.measure().await?);
-    }
-    // Round by round, since the machine's speed drifts.
-    let rounds = small_runs.iter().zip(&large_runs);
-    let mut ratios = Vec::from_iter(rounds.map(|(a, b)| a.per_cpu_second / b.per_cpu_second));
-    ratios.sort_by(f64::total_cmp);
-    let [few, many] = [small_runs, large_runs].map(Measurement::median);
-    for (fleet, tokens) in [(small, few), (large, many)] {
+    let round = async || Ok([small.measure(plan).await?, large.measure(plan).await?]);
+    for (fleet, token) in [&small, &large].into_iter().zip(plan.medians(round).await?) {
         let (agents, change) = (fleet.agents, fleet.time_a_change().await?);
-        println!("{agents:>6} agents: {tokens}; a change applies in {change:.2?}");
+        report::figure(format!("{agents} agents, a token"), token);
+        let change = report::time(change.as_secs_f64());
+        report::figure(format!("{agents} agents, until a change applies"), change);
     }
-    let ratio = ratios[ROUNDS / 2];
-    println!("a token costs {ratio:.2} times as much with 10,000 agents as with 10");
     Ok(())
 }
 
@@ -77,9 +67,11 @@ impl Fleet {
         let arguments = ["mint", "--kubernetes", "--trusted-issuer", &users.flag()];
         let command = Cluster::procura(&kubeconfig, arguments);
         let start = Instant::now();
-        let mint = Server::start(&mut pinned(SERVER_CORE, &command)).await;
-        let (ready, megabytes) = (start.elapsed(), peak_bytes(mint.pid())? / 1_000_000);
-        println!("{agents:>6} agents: ready in {ready:.2?}, in {megabytes} MB");
+        let mint = start_pinned(&command).await;
+        let ready = report::time(start.elapsed().as_secs_f64());
+        report::figure(format!("{agents} agents, until ready"), ready);
+        let cost = Meter::lifetime(mint.pid())?;
+        report::figure(format!("{agents} agents, CPU time until ready"), cost);
         Ok(Self {
             agents,
             exchanges,
@@ -88,15 +80,9 @@ impl Fleet {
         })
     }
 
-    async fn measure(&self) -> Result<Measurement> {
-        let form = [("Content-Type", "application/x-www-form-urlencoded")];
-        let requests = self
-            .exchanges
-            .iter()
-            .map(|e| post("/token", &form, &e.form()));
-        let load = Load::new(requests, "access_token", Repeat::Cycle);
-        load.run(&self.mint.url(""), self.mint.pid(), ROUND_SECONDS)
-            .await
+    async fn measure(&self, plan: Plan) -> Result<Cost> {
+        let load = mint::load(self.exchanges.iter().map(Exchange::form), Repeat::Cycle);
+        load.run(&self.mint.url(""), self.mint.pid(), plan).await
     }
 
     /// From the creation of an agent that shares a caller's account to that caller's refusal.

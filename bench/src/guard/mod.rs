@@ -1,0 +1,31 @@
+//! The sidecar's cost for each request, beside Envoy's, in front of a canned agent.
+
+mod agent;
+mod rig;
+
+use anyhow::Result;
+
+pub(crate) use self::agent::{completed, message};
+pub(crate) use self::rig::{AGENT, Rig, Scenario};
+use crate::measure::Plan;
+use crate::report::Report;
+
+pub(crate) async fn compare(plan: Plan, report: &mut Report) -> Result<()> {
+    let rig = Rig::start().await;
+    for (work, scenario, target) in [
+        ("Guard, continuing conversations", Scenario::Continuing, 2.5),
+        ("Guard, a new token each request", Scenario::NewToken, 2.0),
+        ("Guard, a new task each request", Scenario::NewTask, 1.5),
+    ] {
+        let load = rig.load(scenario, plan);
+        let round = async || {
+            Ok([
+                rig.procura(&load, plan).await?,
+                rig.envoy(&load, plan).await?,
+            ])
+        };
+        let [ours, envoy] = plan.medians(round).await?;
+        report.compare(work, ours, &[("Envoy", envoy, Some(target))]);
+    }
+    Ok(())
+}

@@ -1,3 +1,0 @@
-//! Procura's speed beside its peers'.
-
-pub mod load;

@@ -1,0 +1,126 @@
+//! The whole check (key, token, binding, identity), beside libraries that check only the token.
+
+use std::thread;
+
+use anyhow::Result;
+use http::HeaderMap;
+use jsonwebtoken::{Algorithm, DecodingKey, Validation};
+use procura_verify::testing::TestMint;
+use procura_verify::{ClientKey, Credentials, KeyHash, Timestamp, Verifier, header};
+use serde::Deserialize;
+
+use crate::measure::{self, Cost, Plan};
+use crate::peers::fast_jwt;
+use crate::report::{self, Report};
+
+const AUDIENCE: &str = "agent-facade:prod/billing";
+const LIVE_TOKENS: usize = 1_000;
+/// Enough to fill the cache in the first round, so that later tokens pay for an eviction.
+const NEW_TOKENS: usize = 8_000;
+/// The two contenders take turns this often, since they are close.
+const TURN: usize = 100;
+
+/// What a careful user of `jsonwebtoken` would read.
+#[derive(Deserialize)]
+#[allow(dead_code, reason = "decoding them is the work that is measured")]
+struct Claims {
+    sub: String,
+    act: Actor,
+    origin: String,
+    del: u32,
+}
+
+#[derive(Deserialize)]
+#[allow(dead_code, reason = "as above")]
+struct Actor {
+    sub: String,
+}
+
+pub(crate) async fn compare(plan: Plan, report: &mut Report) -> Result<()> {
+    let mint = TestMint::new();
+    let (verifier, crowded) = (verifier(&mint, 10)?, verifier(&mint, 100_000)?);
+    let live = calls(&mint, LIVE_TOKENS);
+
+    let jwk = serde_json::json!(mint.key_set().keys()[0]);
+    let key = DecodingKey::from_jwk(&serde_json::from_value(jwk.clone())?)?;
+    let mut validation = Validation::new(Algorithm::ES256);
+    validation.set_audience(&[AUDIENCE]);
+    validation.set_issuer(&[TestMint::ISSUER]);
+    let decode = |call: &HeaderMap| {
+        jsonwebtoken::decode::<Claims>(call[header::DELEGATION].as_bytes(), &key, &validation)
+    };
+
+    let new_tokens = async || {
+        let mut micros = [0.0; 2];
+        for turn in calls(&mint, NEW_TOKENS).chunks(TURN) {
+            let ours = measure::each(turn, |call| verifier.check(call, None))?;
+            for (sum, cost) in micros.iter_mut().zip([ours, measure::each(turn, decode)?]) {
+                *sum += cost.seconds * 1e6 * TURN as f64 / NEW_TOKENS as f64;
+            }
+        }
+        Ok(micros.map(Cost::from_micros))
+    };
+    let [new, decoded] = plan.medians(new_tokens).await?;
+
+    let tokens = live.iter().map(|call| call[header::DELEGATION].to_str());
+    let tokens = tokens.collect::<Result<Vec<_>, _>>()?;
+    let seen_tokens = async || {
+        let [hashed, by_text] = fast_jwt(&jwk, TestMint::ISSUER, AUDIENCE, &tokens).await?;
+        let (few, many) = (seen(&verifier, &live)?, seen(&crowded, &live)?);
+        Ok([few, many, contended(&verifier, &live)?, hashed, by_text])
+    };
+    let [seen, many_keys, threads, hashed, by_text] = plan.medians(seen_tokens).await?;
+
+    let peers = [
+        ("fast-jwt", hashed, Some(5.0)),
+        ("fast-jwt, cache keyed by text", by_text, None),
+        ("jsonwebtoken", decoded, Some(80.0)),
+    ];
+    report.compare("Whole check, token seen before", seen, &peers);
+    report::figure("Procura, 100,000 client keys", many_keys);
+    report::figure("Procura, a thread on each core at once", threads);
+    let peers = [("jsonwebtoken", decoded, Some(1.0))];
+    report.compare("Whole check, new token", new, &peers);
+    Ok(())
+}
+
+fn seen(verifier: &Verifier, calls: &[HeaderMap]) -> Result<Cost> {
+    let check = |call| verifier.check(call, None);
+    measure::each(calls, check)?;
+    measure::each(calls.iter().cycle().take(500_000), check)
+}
+
+/// One thread's cost while the other cores do the same with the same verifier.
+fn contended(verifier: &Verifier, calls: &[HeaderMap]) -> Result<Cost> {
+    thread::scope(|scope| {
+        for _ in 1..thread::available_parallelism()?.get() {
+            scope.spawn(|| seen(verifier, calls));
+        }
+        seen(verifier, calls)
+    })
+}
+
+fn calls(mint: &TestMint, count: usize) -> Vec<HeaderMap> {
+    (0..count).map(|user| call(mint, user)).collect()
+}
+
+/// A call whose token has every claim that the mint sets.
+fn call(mint: &TestMint, user: usize) -> HeaderMap {
+    mint.token("prod/support", "prod/billing")
+        .user(&format!("{user:036}"))
+        .claim("iat", Timestamp::now().unix())
+        .claim("jti", format!("{user:022}"))
+        .claim("txn", format!("{user:022}"))
+        .headers()
+}
+
+fn verifier(mint: &TestMint, key_count: usize) -> Result<Verifier> {
+    let ours = ClientKey::new("support", KeyHash::of(TestMint::CLIENT_KEY));
+    let ours = Credentials::new().client_key(ours.bound_to(&"prod/support".parse()?));
+    let others = (1..key_count).map(|n| ClientKey::new(n.to_string(), KeyHash::of(n.to_string())));
+    let credentials = others.fold(ours, Credentials::client_key);
+    Ok(mint
+        .verifier("prod/billing")
+        .credentials(credentials)
+        .build()?)
+}
