@@ -42,6 +42,11 @@ impl ApiFailure {
         self.code.is_some_and(|code| !matches!(code, 429 | 503))
     }
 
+    /// Whether the server is away or overwhelmed, which passes with nobody's help.
+    pub(super) fn is_outage(&self) -> bool {
+        self.code.is_none_or(|code| matches!(code, 429 | 500..))
+    }
+
     pub(super) fn silence(limit: Duration) -> Self {
         Self {
             code: None,

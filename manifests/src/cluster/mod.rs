@@ -4,6 +4,7 @@ mod error;
 mod kind;
 mod mirror;
 mod object;
+mod outage;
 mod source;
 mod status;
 mod status_writer;

@@ -12,6 +12,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::kind::Scope;
 use super::mirror::Mirror;
+use super::outage::{WARNING_INTERVAL, wait_out_outages};
 use super::status_writer::StatusWriter;
 use super::watch::{self, REQUEST_TIMEOUT, Update};
 use super::{ApiFailure, ClusterError, Kind};
@@ -19,7 +20,6 @@ use crate::{Feed, Manifests, Resource};
 
 /// Events this close together share one new snapshot.
 const BATCH_WINDOW: Duration = Duration::from_millis(200);
-const WARNING_INTERVAL: Duration = Duration::from_secs(30);
 const IDLE_CHECK: Duration = Duration::from_secs(5);
 
 /// Some kinds of resource in a cluster.
@@ -73,13 +73,11 @@ impl ClusterSource {
         Ok(follower.mirror.take_changed().unwrap_or_default())
     }
 
-    /// Adds the resources to `manifests`, and returns once all are there. A task then applies each
-    /// change, for as long as a handle is alive. While the API server is away, the last state stays.
+    /// Adds the resources to `manifests`, and returns once all are there, however long the API
+    /// server is away. A task then applies each change, for as long as a handle is alive. In a
+    /// later outage the last state stays.
     pub async fn watch(&self, manifests: &Manifests) -> Result<(), ClusterError> {
-        let mut follower = self.list().await?;
-        for scope in self.scopes() {
-            watch::check_permission(&self.client, &scope).await?;
-        }
+        let mut follower = wait_out_outages(|| self.list_to_watch()).await?;
         let feed = Arc::new(manifests.feed());
         if self.writes_status {
             let namespace = self.namespace.as_deref();
@@ -95,6 +93,14 @@ impl ClusterSource {
         self.kinds
             .iter()
             .map(move |&kind| Scope::new(kind, namespace))
+    }
+
+    async fn list_to_watch(&self) -> Result<Follower, ClusterError> {
+        let follower = self.list().await?;
+        for scope in self.scopes() {
+            watch::check_permission(&self.client, &scope).await?;
+        }
+        Ok(follower)
     }
 
     /// Waits for the first full list of every kind. Until then any failure is an error.
@@ -142,7 +148,6 @@ struct Follower {
     updates: SelectAll<BoxStream<'static, Update>>,
     mirror: Mirror,
     writer: Option<StatusWriter>,
-    /// An outage fails every retry of every kind, and must not flood the log.
     quiet_until: Instant,
 }
 

@@ -9,12 +9,12 @@ use kube::{Api, Client};
 
 use super::kind::Scope;
 use super::object::ApiObject;
+use super::outage::{RETRY_PAUSE, pause};
 use super::{ApiFailure, ClusterError, Kind};
 
 pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// Watches are renewed this often, which bounds how long a dead connection goes unnoticed.
 const WATCH_SECONDS: u32 = 60;
-const RETRY_PAUSE: Duration = Duration::from_secs(2);
 const ABSENT_KIND_PAUSE: Duration = Duration::from_secs(5);
 
 pub(super) type Update = (Scope, Result<Event<ApiObject>, ApiFailure>);
@@ -44,8 +44,7 @@ pub(super) fn updates(client: &Client, scope: Scope) -> BoxStream<'static, Updat
 impl Watch {
     async fn next(&mut self) -> Option<Result<Event<ApiObject>, ApiFailure>> {
         if let Some(longest) = self.pause.take() {
-            // Spread out, so that a cluster's sidecars do not all come back at once.
-            tokio::time::sleep(longest.mul_f32(0.5 + fastrand::f32() / 2.0)).await;
+            pause(longest).await;
         }
         let start = || watcher::watcher(self.api.clone(), config(self.scope.kind)).boxed();
         let events = self.events.get_or_insert_with(start);

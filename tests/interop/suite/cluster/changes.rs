@@ -1,7 +1,7 @@
 //! Running servers follow the cluster, through an outage too.
 
 use procura_interop::Cluster;
-use procura_tests::{Server, eventually, run, run_with_input};
+use procura_tests::{Process, Server, eventually, run, run_with_input};
 use serde_json::json;
 
 use super::agent::{agent, call, message};
@@ -163,6 +163,7 @@ impl Scene {
         let unseen = self.installation.projected_token("support-facade").await;
         let exchange = self.installation.exchange(&unseen, "bob", "billing");
         let mut check = self.installation.as_administrator("check --kubernetes");
+        let mut late_mint = self.installation.mint_command().await;
 
         self.installation.cluster.stop_api_server();
         let (status, _) = ask_mint(&self.mint.url(""), &exchange).await.unwrap();
@@ -171,7 +172,12 @@ impl Scene {
         self.guard.wait_for_log("keeping the last state").await;
         assert_eq!(call(&self.guard, key, &self.delegation).await, 200);
 
+        let mut late_mint = Process::spawn(&mut late_mint);
+        late_mint.wait_for_log("waiting for the API server").await;
+        assert!(!late_mint.log().contains("listening"));
+
         self.installation.cluster.start_api_server().await;
+        late_mint.wait_for_log("listening").await;
         let token = eventually("a token", async || exchange.send(&self.mint).await.ok()).await;
         assert_eq!(call(&self.guard, key, &token).await, 200);
     }
