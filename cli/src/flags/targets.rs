@@ -108,7 +108,9 @@ impl TargetFlags {
                     client = client.policies(Policies::new(&manifests, agent.clone(), unmatched));
                 }
             }
-            (None, None) => bail!("give --manifests PATH with --agent NS/NAME, or --workflow FILE"),
+            (None, None) => bail!(
+                "give --agent NS/NAME with --manifests PATH or --kubernetes, or else --workflow FILE"
+            ),
         }
         Ok((client, http))
     }
