@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use http::header::LOCATION;
-use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use procura_a2a::Request;
 use reqwest::{Certificate, Response};
 use url::Url;
@@ -43,7 +43,7 @@ struct Pools {
 
 /// The secrets of the request behind a response, to keep out of quotes from it.
 #[derive(Clone)]
-struct SentSecrets(Vec<HeaderValue>);
+struct SentSecrets(Vec<(HeaderName, HeaderValue)>);
 
 impl Transport {
     pub(crate) fn new(extra_ca_pem: Option<&[u8]>, use_proxies: bool) -> Result<Self, ConfigError> {
@@ -110,10 +110,11 @@ impl Transport {
             let mut response = self.pool(&request.url)?.execute(attempt).await?;
 
             let Some(location) = redirect_location(&response) else {
-                let secrets = added.values().filter(|value| value.is_sensitive());
+                let secrets = (added.iter().filter(|(_, value)| value.is_sensitive()))
+                    .map(|(name, value)| (name.clone(), value.clone()));
                 response
                     .extensions_mut()
-                    .insert(SentSecrets(secrets.cloned().collect()));
+                    .insert(SentSecrets(secrets.collect()));
                 return Ok(response);
             };
             let repeats_request = request.method == Method::GET
@@ -200,12 +201,15 @@ pub(crate) fn refusal(response: &Response, body: &[u8]) -> Failure {
 
 /// Text from a response, without the secrets of its request.
 pub(crate) fn redacted(response: &Response, body: &[u8]) -> String {
+    redact(body, sent_secrets(response).map(|(_, secret)| secret))
+}
+
+/// The secrets that the request behind `response` carried, each with its header.
+pub(crate) fn sent_secrets(response: &Response) -> impl Iterator<Item = (&HeaderName, &str)> {
     let sent = response.extensions().get::<SentSecrets>();
-    let secrets = sent
-        .into_iter()
+    sent.into_iter()
         .flat_map(|sent| &sent.0)
-        .filter_map(|value| bare_token(value.to_str().ok()?));
-    redact(body, secrets)
+        .filter_map(|(name, value)| Some((name, bare_token(value.to_str().ok()?)?)))
 }
 
 /// The start of an error's body, without `secrets`.
@@ -215,7 +219,7 @@ pub(crate) fn quote<'a>(body: &[u8], secrets: impl IntoIterator<Item = &'a str>)
 }
 
 /// Some servers echo what they refuse.
-fn redact<'a>(body: &[u8], secrets: impl IntoIterator<Item = &'a str>) -> String {
+pub(crate) fn redact<'a>(body: &[u8], secrets: impl IntoIterator<Item = &'a str>) -> String {
     let mut text = String::from_utf8_lossy(body).into_owned();
     for secret in secrets.into_iter().filter(|secret| !secret.is_empty()) {
         text = text.replace(secret, "[redacted]");

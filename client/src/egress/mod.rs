@@ -5,7 +5,9 @@ mod handles;
 mod headers;
 mod layer;
 mod relay;
+mod reply;
 mod routes;
+mod table;
 mod user;
 
 use std::fmt;

@@ -6,7 +6,6 @@ use axum::body::Body;
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use futures_util::stream;
 use http::header::CONTENT_TYPE;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use percent_encoding::percent_decode_str;
@@ -16,13 +15,14 @@ use tokio::time::Instant;
 use url::Url;
 
 use super::error::Refusal;
+use super::reply::{self, Limit};
 use super::routes::Mount;
 use super::{Egress, headers};
 use crate::agent::Agent;
 use crate::outbound::Intent;
 use crate::tools::tool_for;
-use crate::transport::{MAX_REPLY, read_body, redacted};
-use crate::{Caller, Client, Failure};
+use crate::transport::MAX_REPLY;
+use crate::{Caller, Client};
 
 const MAX_REQUEST: usize = MAX_REPLY;
 /// How long an agent may go on sending a refused body. Closing at once would reset its connection.
@@ -74,38 +74,20 @@ impl Egress {
         let answer = async {
             let permit = client.0.outbound.permit(&intent).await?;
             let mut reply = permit.send(&request).await?;
-            let (status, headers) = (reply.status(), headers::relayed(reply.headers()));
-            let body = if !status.is_success() {
-                let body = read_body(&mut reply).await?;
-                redacted(&reply, &body).into()
-            } else if call.method() == Method::GetExtendedAgentCard {
-                let body = read_body(&mut reply).await?;
+            let (status, headers) = (reply.status(), reply::headers(&reply));
+            let body = if status.is_success() && call.method() == Method::GetExtendedAgentCard {
+                let body = reply::whole(&mut reply).await?;
                 (call.rewrite_card_reply(body, |card| mount.rewrite(card, &root()))?).into()
-            } else if is_event_stream(&headers) {
-                relay_stream(reply, limit)
+            } else if status.is_success() && is_event_stream(&headers) {
+                reply::stream(reply, limit)
             } else {
-                read_body(&mut reply).await?.into()
+                reply::whole(&mut reply).await?.into()
             };
             let mut response = Response::new(body);
             (*response.status_mut(), *response.headers_mut()) = (status, headers);
             Ok(response)
         };
         Ok(limit.bound(answer).await?)
-    }
-}
-
-/// The client's `timeout`, which covers a whole call.
-#[derive(Clone, Copy)]
-struct Limit {
-    started: Instant,
-    timeout: Duration,
-}
-
-impl Limit {
-    async fn bound<T>(self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-        let left = self.timeout.saturating_sub(self.started.elapsed());
-        let outcome = tokio::time::timeout(left, work).await;
-        outcome.unwrap_or(Err(Failure::Timeout(self.timeout)))
     }
 }
 
@@ -147,13 +129,4 @@ fn arguments(call: &Call) -> Value {
         "taskId": call.task_id().unwrap_or_default(),
         "skillId": call.skill_id().unwrap_or_default(),
     })
-}
-
-/// Each piece as it arrives. An agent that leaves drops the reply, which closes its connection.
-fn relay_stream(reply: reqwest::Response, limit: Limit) -> Body {
-    Body::from_stream(stream::try_unfold(reply, move |mut reply| async move {
-        let piece = limit.bound(async { Ok(reply.chunk().await?) }).await;
-        let piece = piece.inspect_err(|error| tracing::warn!(%error, "an onward stream broke"))?;
-        Ok::<_, Failure>(piece.map(|piece| (piece, reply)))
-    }))
 }

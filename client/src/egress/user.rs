@@ -8,8 +8,8 @@ use procura_verify::{Identity, is_user_name};
 
 use super::Egress;
 use super::error::Refusal;
+use crate::Caller;
 use crate::credential::bare_token;
-use crate::{Caller, Grant};
 
 pub(super) const CALL: HeaderName = HeaderName::from_static("x-procura-call");
 const USER_TOKEN: HeaderName = HeaderName::from_static("x-procura-user-token");
@@ -25,17 +25,9 @@ impl Egress {
         let handle = handles.of_identity(identity);
         let caller = client.keep(identity).await;
         let now = Timestamp::now();
-
-        // A running task keeps its grant, though this request found the mint down or came with a
-        // token that has just expired.
-        let earlier = handles.get(&handle.text, now).await;
-        if caller.grant().is_some() || earlier.is_none_or(|earlier| earlier.grant().is_none()) {
-            let longest_task = client.max_task_duration().unwrap_or_default();
-            let ends_at = (caller.grant().map(Grant::expires_at))
-                .or_else(|| caller.token_expiry())
-                .unwrap_or(now + TOKENLESS_LIFE.max(longest_task));
-            handles.insert(&handle, caller, ends_at).await;
-        }
+        let life = TOKENLESS_LIFE.max(client.max_task_duration().unwrap_or_default());
+        let ends_at = caller.token_expiry().unwrap_or(now + life);
+        handles.insert(&handle, caller, ends_at, now);
         HeaderValue::try_from(handle.text).expect("base64 fits a header")
     }
 
@@ -49,7 +41,7 @@ impl Egress {
         }
         let text = str::from_utf8(value.as_bytes()).unwrap_or_default();
         if name == CALL {
-            let caller = self.0.handles.get(text, Timestamp::now()).await;
+            let caller = self.0.handles.get(text, Timestamp::now());
             caller.ok_or(Refusal::UnknownHandle)
         } else if name == USER_TOKEN {
             let token = bare_token(text).ok_or(Refusal::InvalidUserToken)?;
@@ -65,12 +57,13 @@ impl Egress {
     async fn holder_of(&self, token: &str) -> Caller {
         let handles = &self.0.handles;
         let handle = handles.of_token(token);
-        if let Some(caller) = handles.get(&handle.text, Timestamp::now()).await {
+        if let Some(caller) = handles.get(&handle.text, Timestamp::now()) {
             return caller;
         }
         let caller = self.client().keep(Caller::with_token(token)).await;
-        if let Some(ends_at) = caller.grant().map(Grant::expires_at) {
-            handles.insert(&handle, caller.clone(), ends_at).await;
+        if caller.grant().is_some() {
+            let now = Timestamp::now();
+            handles.insert(&handle, caller.clone(), now, now);
         }
         caller
     }

@@ -18,6 +18,7 @@ use crate::{builder, skip};
 
 const ASSERTED: &str = "x-procura-asserted-user";
 const CALL: &str = "x-procura-call";
+const KEY: &str = "the-key-for-billing";
 const CARD: &str = "/billing/.well-known/agent-card.json";
 
 struct Sidecar {
@@ -33,7 +34,7 @@ impl Sidecar {
 
     async fn start(client: ClientBuilder, target: Target) -> Self {
         let mint = Mint::start().await;
-        let target = (target.token("the-key")).delegate_to("prod/billing".parse().unwrap());
+        let target = (target.token(KEY)).delegate_to("prod/billing".parse().unwrap());
         let client = client.targets([target]).mint(mint.client.clone());
         let egress = Egress::new(client.build().unwrap());
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -126,7 +127,7 @@ async fn a_handle_becomes_the_key_and_a_token_for_its_user() {
     assert_eq!(reply["result"]["parts"][0]["text"], "hi");
 
     let seen = &target.posts()[0];
-    assert_eq!(seen.bearer(), Some("the-key"));
+    assert_eq!(seen.bearer(), Some(KEY));
     assert_eq!(seen.header("x-request-id"), Some("7"));
     assert!(seen.header("x-omnia-delegation").is_some() && seen.header(CALL).is_none());
     assert!(seen.headers.values().all(|value| value != "copied"));
@@ -285,6 +286,7 @@ async fn the_mints_refusal_is_a_403_with_its_reason() {
 async fn policy_knows_a_call_by_its_skill_or_else_its_agent() {
     use procura_policy::{Policies, Unmatched};
 
+    const TEAM: &str = "the customer support team";
     let deny = "tool.name + identity.endUser + body.query in \
                 ['a2a__billingbobhi', 'a2a__billing__refund_allbobhi']";
     let policy = json!({
@@ -293,7 +295,7 @@ async fn policy_knows_a_call_by_its_skill_or_else_its_agent() {
         "spec": {
             "selector": {"registry": "a2a"},
             "rules": [{"name": "careful", "deny": {"cel": deny, "message": "not for Bob"}}],
-            "headerInjection": [{"header": "X-Team", "value": "support"}],
+            "headerInjection": [{"header": "X-Team", "value": TEAM}],
         },
     });
     let manifests = procura_manifests::Snapshot::from_yaml(&policy.to_string()).unwrap();
@@ -314,8 +316,12 @@ async fn policy_knows_a_call_by_its_skill_or_else_its_agent() {
         );
     }
     assert!(target.posts().is_empty());
-    accepted(with(json!({"skillId": "refund"})).header("x-team", "mine")).await;
-    assert_eq!(target.posts()[0].header("x-team"), Some("support"));
+    let about_team =
+        message(json!({"skillId": "refund"})).replace(r#""hi""#, &json!(TEAM).to_string());
+    let request = sidecar.send_for_bob().body(about_team);
+    let reply = accepted(request.header("x-team", "mine")).await;
+    assert_eq!(reply["result"]["parts"][0]["text"], TEAM);
+    assert_eq!(target.posts()[0].header("x-team"), Some(TEAM));
 }
 
 #[tokio::test]
@@ -353,4 +359,47 @@ async fn an_error_that_echoes_the_credentials_reaches_the_agent_without_them() {
     let reply = sidecar.send_for_bob().send().await.unwrap();
     assert_eq!(reply.status(), 401);
     assert_eq!(reply.text().await.unwrap(), "bad [redacted] or [redacted]");
+}
+
+#[tokio::test]
+async fn a_successful_reply_loses_the_credentials_too() {
+    let target = Server::agent(|seen| {
+        let token = seen.header("x-omnia-delegation").unwrap();
+        let error = json!({"error": {"code": -32000, "message": format!("{KEY} {token}")}});
+        let headers = [("x-echo", format!("key={KEY}")), ("x-plain", "7".into())];
+        (headers, error.to_string()).into_response()
+    })
+    .await;
+    let sidecar = Sidecar::before(target.target()).await;
+    let reply = sidecar.send_for_bob().send().await.unwrap();
+    assert_eq!(reply.headers().get("x-echo"), None);
+    assert_eq!(reply.headers()["x-plain"], "7");
+    let reply: Value = serde_json::from_str(&reply.text().await.unwrap()).unwrap();
+    assert_eq!(reply["error"]["message"], "[redacted] [redacted]");
+}
+
+#[tokio::test]
+async fn a_stream_loses_a_key_that_is_split_between_its_pieces() {
+    let (start, end) = KEY.split_at(7);
+    let pieces = move || {
+        [
+            format!("data: 1\n\ndata: {start}"),
+            format!("{end}\r\r: end"),
+        ]
+    };
+    let target = Server::agent(move |_| sse(stream::iter(pieces()))).await;
+    let sidecar = Sidecar::before(target.target()).await;
+    let reply = sidecar.send_for_bob().send().await.unwrap();
+    let text = reply.text().await.unwrap();
+    assert_eq!(text, "data: 1\n\ndata: [redacted]\r\r: end");
+}
+
+#[tokio::test]
+async fn a_key_that_may_be_an_ordinary_word_changes_no_successful_reply() {
+    let target = Server::agent(echo).await;
+    let sidecar = Sidecar::before(target.target()).await;
+    let client = builder().targets([target.target().token("hi")]);
+    sidecar.egress.set_client(client.build().unwrap());
+    let reply = accepted(sidecar.send_for_bob()).await;
+    assert_eq!(reply["result"]["parts"][0]["text"], "hi");
 }

@@ -265,6 +265,21 @@ async fn a_grant_survives_later_requests_that_get_none() {
 }
 
 #[tokio::test]
+async fn a_grant_that_comes_late_extends_its_handle() {
+    let pair = Pair::start(annotated(), &[]).await;
+    let token = pair.short_token("alice");
+    let token_file = pair.setup.service_account_token_file("support");
+    std::fs::remove_file(token_file).unwrap();
+    let handle = pair.handle_of(&token).await;
+    pair.setup.service_account_token_file("support");
+    pair.call("x-procura-call", &handle).await.unwrap();
+    outlive(&token).await;
+
+    let reached = pair.call("x-procura-call", &handle).await.unwrap();
+    assert_eq!(identity(&reached), ["alice", "oidc"]);
+}
+
+#[tokio::test]
 async fn the_egress_follows_the_manifests_and_the_secrets_folder() {
     let setup = LocalSetup::new();
     let secrets = setup.folder.path("secrets");
