@@ -1,14 +1,29 @@
 //! What a policy is asked about.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
+use cel::Value;
 use http::HeaderMap;
-use procura_verify::Identity;
+use procura_verify::{AgentName, Identity};
 use serde::{Deserialize, Deserializer};
 
-/// The registry of calls that reach the guard. Its tools are the A2A 1.0 method names.
+/// The registry of calls that reach the guard.
 pub const INBOUND_REGISTRY: &str = "a2a-inbound";
+/// The tools of [`INBOUND_REGISTRY`]: the A2A 1.0 method names.
+pub const INBOUND_TOOLS: [&str; 11] = [
+    "SendMessage",
+    "SendStreamingMessage",
+    "GetTask",
+    "ListTasks",
+    "CancelTask",
+    "SubscribeToTask",
+    "CreateTaskPushNotificationConfig",
+    "GetTaskPushNotificationConfig",
+    "ListTaskPushNotificationConfigs",
+    "DeleteTaskPushNotificationConfig",
+    "GetExtendedAgentCard",
+];
 /// The registry of the client's calls. Its tools are named `a2a__<agent>__<skill>`.
 pub const OUTBOUND_REGISTRY: &str = "a2a";
 
@@ -53,6 +68,10 @@ pub struct IdentityFields {
     /// The credential's claims, or the `a2a_delegation_*` ones.
     #[serde(deserialize_with = "null_as_default")]
     pub claims: BTreeMap<String, String>,
+    /// The claims that were too large for `X-Procura-Identity`, or `*` for any. A policy that
+    /// reads one fails.
+    #[serde(deserialize_with = "null_as_default")]
+    pub claims_omitted: Vec<String>,
 }
 
 impl From<&Identity> for IdentityFields {
@@ -64,7 +83,37 @@ impl From<&Identity> for IdentityFields {
             issuer: identity.issuer().unwrap_or_default().to_owned(),
             owner: identity.owner().to_string(),
             claims: identity.claims().clone(),
+            claims_omitted: Vec::new(),
         }
+    }
+}
+
+impl IdentityFields {
+    pub(crate) fn has_claim(&self, name: &str) -> bool {
+        self.claims.get(name).is_some_and(|value| !value.is_empty())
+            || self.claims_omitted.iter().any(|omitted| omitted == name)
+    }
+
+    /// `identity`, as both CEL and Cedar see it.
+    pub(crate) fn to_value(&self, agent: &AgentName) -> Value {
+        let mut fields = HashMap::<_, Value>::from([
+            ("origin", self.origin.as_str().into()),
+            ("subject", self.subject.as_str().into()),
+            ("endUser", self.end_user.as_str().into()),
+            ("issuer", self.issuer.as_str().into()),
+            ("owner", self.owner.as_str().into()),
+            ("agent", agent.name().into()),
+        ]);
+        // An omitted claim must not read as an absent one, or a user in many groups would escape a
+        // rule against one of them. So it is there, but is no string; with no names, no claim is.
+        if !self.claims_omitted.iter().any(|name| name == "*") {
+            let unreadable = || Value::from(HashMap::<&str, Value>::new());
+            let known = (self.claims.iter()).map(|(name, text)| (&**name, text.as_str().into()));
+            let omitted = (self.claims_omitted.iter()).map(|name| (&**name, unreadable()));
+            let claims: HashMap<_, _> = known.chain(omitted).collect();
+            fields.insert("claims", claims.into());
+        }
+        fields.into()
     }
 }
 

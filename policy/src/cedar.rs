@@ -11,6 +11,7 @@ use cel::Value;
 use cel::objects::Key;
 use miette::Diagnostic;
 
+use crate::spec::Selector;
 use crate::{Call, Denial};
 
 const ACTION: &str = "invoke";
@@ -58,7 +59,11 @@ pub(crate) struct Question {
 
 impl Cedar {
     /// A `forbid` with no `@id` is named after its ToolPolicy.
-    pub(crate) fn compile(text: &str, tool_policy: &str) -> Result<Self, String> {
+    pub(crate) fn compile(
+        text: &str,
+        tool_policy: &str,
+        selector: &Selector,
+    ) -> Result<Self, String> {
         let set = PolicySet::from_str_with_depth_limit(text, MAX_DEPTH)
             .map_err(|error| describe(&error, text))?;
         if set.templates().next().is_some() {
@@ -68,11 +73,8 @@ impl Cedar {
         }
         let mut forbids = HashMap::new();
         for (place, statement) in set.policies().enumerate() {
-            if let Some(entity) = statement.entity_literals().iter().find(|e| !can_occur(e)) {
-                return Err(format!(
-                    "no call has the entity {entity}; there are User, Tool, Registry and \
-                     Action::\"{ACTION}\""
-                ));
+            for literal in statement.entity_literals() {
+                check_entity(&literal, selector)?;
             }
             if statement.effect() == Effect::Forbid {
                 let annotation = |key| statement.annotation(key).filter(|text| !text.is_empty());
@@ -170,10 +172,17 @@ fn entity(type_name: &EntityTypeName, id: &str) -> EntityUid {
     EntityUid::from_type_name_and_id(type_name.clone(), EntityId::new(id))
 }
 
-/// A `forbid` that names any other entity would never match, and so allow what it means to deny.
-fn can_occur(literal: &EntityUid) -> bool {
-    [&TYPES.user, &TYPES.tool, &TYPES.registry].contains(&literal.type_name())
-        || *literal == entity(&TYPES.action, ACTION)
+/// A `forbid` that names an entity which no call has would allow what it means to deny.
+fn check_entity(literal: &EntityUid, selector: &Selector) -> Result<(), String> {
+    match literal.type_name() {
+        name if *name == TYPES.tool => selector.check_tool(literal.id().unescaped()),
+        name if *name == TYPES.user || *name == TYPES.registry => Ok(()),
+        _ if *literal == entity(&TYPES.action, ACTION) => Ok(()),
+        _ => Err(format!(
+            "no call has the entity {literal}; there are User, Tool, Registry and \
+             Action::\"{ACTION}\""
+        )),
+    }
 }
 
 fn describe(error: &ParseErrors, text: &str) -> String {

@@ -125,9 +125,10 @@ pub(crate) fn capitalized(name: &HeaderName) -> String {
     letters.collect()
 }
 
-/// CGI-style servers read `X_User_Id` as `x-user-id`.
+/// CGI-style servers read `X_User.Id` as `x-user-id`.
 fn folded(name: &str) -> String {
-    name.to_ascii_lowercase().replace('_', "-")
+    name.to_ascii_lowercase()
+        .replace(|letter: char| letter.is_ascii_punctuation(), "-")
 }
 
 fn header_value(text: &str) -> Result<HeaderValue, String> {

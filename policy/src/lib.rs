@@ -43,7 +43,9 @@ mod policy;
 mod policy_set;
 mod spec;
 
-pub use call::{Call, INBOUND_REGISTRY, IdentityFields, OUTBOUND_REGISTRY, Principal};
+pub use call::{
+    Call, INBOUND_REGISTRY, INBOUND_TOOLS, IdentityFields, OUTBOUND_REGISTRY, Principal,
+};
 pub use decision::{Decision, Denial};
 #[cfg(feature = "decision-api")]
 pub use decision_api::decision_router;

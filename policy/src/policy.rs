@@ -47,7 +47,13 @@ pub(crate) struct Grant {
 
 impl Policy {
     pub(crate) fn compile(source: &ToolPolicy, cel: &Environment) -> Self {
-        let selector = spec::parse::<Selector>(&source.spec["selector"], "spec.selector").ok();
+        let mut selector = spec::parse::<Selector>(&source.spec["selector"], "spec.selector").ok();
+        if let Some(selector) = &mut selector
+            && selector.check_tools().is_err()
+        {
+            // Nothing says which of the registry's tools it meant.
+            selector.tools.clear();
+        }
         let rules = match &source.defect {
             Some(defect) => Err(defect.clone()),
             None => spec::parse(&source.spec, "spec")
@@ -69,7 +75,8 @@ impl Policy {
 
     /// Why it cannot be enforced, and what follows.
     pub(crate) fn error(&self) -> Option<String> {
-        let reach = match self.selector {
+        let reach = match &self.selector {
+            Some(selector) if selector.tools.is_empty() => "every call in its registry",
             Some(_) => "all that it selects",
             None => "every call in its namespace",
         };
@@ -106,6 +113,7 @@ impl Policy {
 
 impl Rules {
     fn compile(spec: Spec, name: &str, cel: &Environment) -> Result<Self, String> {
+        (spec.selector.check_tools()).map_err(|error| format!("spec.selector.tools: {error}"))?;
         let required_claims = compile_each("requiredClaims", spec.required_claims, |required| {
             let claim = required.claim.0;
             let message = required
@@ -140,7 +148,7 @@ impl Rules {
             Injection::compile(injection, cel)
         })?;
         let cedar = (!spec.policy.trim().is_empty())
-            .then(|| Cedar::compile(&spec.policy, name))
+            .then(|| Cedar::compile(&spec.policy, name, &spec.selector))
             .transpose()
             .map_err(|error| format!("spec.policy: {error}"))?;
 
@@ -170,12 +178,7 @@ impl Rules {
             }
         };
         for (claim, denial) in &self.required_claims {
-            if facts
-                .identity
-                .claims
-                .get(claim)
-                .is_none_or(String::is_empty)
-            {
+            if !facts.identity.has_claim(claim) {
                 return Err(denial.clone());
             }
         }

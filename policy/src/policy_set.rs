@@ -10,7 +10,7 @@ use crate::cedar::Question;
 use crate::cel::{Environment, Inputs};
 use crate::policy::{Facts, Policy};
 use crate::spec::Mode;
-use crate::{Call, Decision, Denial, IdentityFields, Unmatched};
+use crate::{Call, Decision, Denial, Unmatched};
 
 /// Both parsers recurse, and need more than a thread's usual stack to reach their depth limits.
 const COMPILER_STACK_BYTES: usize = 64 << 20;
@@ -139,7 +139,7 @@ impl PolicySet {
         let inputs = (policies.clone().flat_map(|policy| &policy.rules))
             .fold(Inputs::default(), |all, rules| all | rules.inputs);
         let identity = call.identity.fields();
-        let identity_value = identity_value(&identity, terms.agent);
+        let identity_value = identity.to_value(terms.agent);
         let question = OnceCell::new();
         self.cel
             .with_scope(inputs, call, &identity_value, body, |scope| {
@@ -203,22 +203,4 @@ impl Tally {
         }
         self.decision
     }
-}
-
-/// `identity`, as both CEL and Cedar see it.
-fn identity_value(identity: &IdentityFields, agent: &AgentName) -> cel::Value {
-    let claims = identity
-        .claims
-        .iter()
-        .map(|(name, value)| (name.as_str(), value.as_str()));
-    HashMap::<_, cel::Value>::from([
-        ("origin", identity.origin.as_str().into()),
-        ("subject", identity.subject.as_str().into()),
-        ("endUser", identity.end_user.as_str().into()),
-        ("issuer", identity.issuer.as_str().into()),
-        ("owner", identity.owner.as_str().into()),
-        ("agent", agent.name().into()),
-        ("claims", claims.collect::<HashMap<_, _>>().into()),
-    ])
-    .into()
 }

@@ -4,6 +4,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::{INBOUND_REGISTRY, INBOUND_TOOLS};
+
 #[derive(Deserialize)]
 #[serde(
     deny_unknown_fields,
@@ -11,8 +13,7 @@ use serde_json::Value;
     expecting = "a map with a `selector`"
 )]
 pub(crate) struct Spec {
-    #[serde(rename = "selector")]
-    _selector: Selector,
+    pub(crate) selector: Selector,
     #[serde(default)]
     pub(crate) mode: Mode,
     #[serde(default)]
@@ -36,6 +37,23 @@ pub(crate) struct Selector {
     /// None means all.
     #[serde(default)]
     pub(crate) tools: Vec<Name>,
+}
+
+impl Selector {
+    /// A rule against `message/send` looks right, and would deny nothing.
+    pub(crate) fn check_tool(&self, tool: &str) -> Result<(), String> {
+        if self.registry.0 != INBOUND_REGISTRY || INBOUND_TOOLS.contains(&tool) {
+            return Ok(());
+        }
+        Err(format!(
+            "no call has the tool {tool:?}; those of {INBOUND_REGISTRY} are {}",
+            INBOUND_TOOLS.join(", ")
+        ))
+    }
+
+    pub(crate) fn check_tools(&self) -> Result<(), String> {
+        (self.tools.iter()).try_for_each(|tool| self.check_tool(&tool.0))
+    }
 }
 
 /// Text that is neither empty nor padded, since such a name would silently match nothing.

@@ -87,6 +87,7 @@ fn it_is_reported_and_denies_what_it_selects() {
             inject("X-Omnia-Delegation"),
             "credential or identity header",
         ),
+        (inject("X.User.Id"), "credential or identity header"),
         (inject("X-End-User-Id"), "credential or identity header"),
         (inject("Content-Length"), "how to read the request"),
         (inject("two words"), "not a header name"),
@@ -122,6 +123,32 @@ fn a_selector_that_cannot_be_read_selects_the_namespace() {
             call().verdict(&compile_invalid(&[elsewhere], "selector")),
             "allowed"
         );
+    }
+}
+
+#[test]
+fn an_inbound_tool_that_is_no_method_denies_the_registry() {
+    let policies = |tool: &str| {
+        let selector = json!({"registry": "a2a-inbound", "tools": [tool]});
+        let text = format!(
+            "permit (principal, action, resource);
+             forbid (principal, action, resource == Tool::{tool:?});"
+        );
+        [
+            json!({"selector": selector, "rules": deny("p", "true")}),
+            json!({"selector": {"registry": "a2a-inbound"}, "policy": text}),
+        ]
+        .map(|spec| [policy("p", spec)])
+    };
+    let inbound = |tool| call().registry("a2a-inbound").tool(tool);
+    for misspelled in policies("message/send") {
+        let misspelled = compile_invalid(&misspelled, "no call has the tool \"message/send\"");
+        assert_eq!(inbound("SendMessage").verdict(&misspelled), INVALID);
+        assert_eq!(call().verdict(&misspelled), "allowed");
+    }
+    for right in policies("SendMessage").map(|right| crate::compile(&right)) {
+        assert_eq!(inbound("SendMessage").verdict(&right), "p");
+        assert_eq!(inbound("GetTask").verdict(&right), "allowed");
     }
 }
 

@@ -68,6 +68,7 @@ fn call() -> Attempt {
             issuer: "https://idp".into(),
             owner: "owner-1".into(),
             claims: [("team".into(), "sales".into())].into(),
+            claims_omitted: Vec::new(),
         },
         headers: HeaderMap::new(),
         body: json!({"amount": 20}),

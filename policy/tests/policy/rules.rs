@@ -223,3 +223,37 @@ fn a_policy_that_breaks_denies_and_a_deleted_one_stops_applying() {
     fs::remove_file(&file).unwrap();
     wait_for("allowed");
 }
+
+#[test]
+fn a_claim_that_was_too_large_for_the_identity_header_does_not_read_as_absent() {
+    let rule =
+        |test: &str| json!({"rules": deny("p", &format!("'groups' in identity.claims && {test}"))});
+    let cedar = r#"
+        permit (principal, action, resource);
+        forbid (principal, action, resource) when {
+            context.identity.claims has groups && context.identity.claims.groups like "*temps*"
+        };"#;
+    let omitting = |omitted: &[&str]| {
+        let identity = json!({"claims": {"team": "sales"}, "claimsOmitted": omitted});
+        let mut call = call();
+        call.identity = serde_json::from_value(identity).unwrap();
+        call
+    };
+    for spec in [
+        rule("identity.claims.groups.contains('temps')"),
+        rule("identity.claims.groups.matches('temps')"),
+        rule("'temps' in identity.claims.groups.split(',')"),
+        json!({"policy": cedar}),
+    ] {
+        let policies = compile(&[policy("p", spec.clone())]);
+        assert_eq!(omitting(&["groups"]).verdict(&policies), "p", "{spec}");
+        assert_eq!(omitting(&["*"]).verdict(&policies), "p", "{spec}");
+        assert_eq!(omitting(&["other"]).verdict(&policies), "allowed", "{spec}");
+    }
+    let required = compile(&[policy(
+        "p",
+        json!({"requiredClaims": [{"claim": "groups"}]}),
+    )]);
+    assert_eq!(omitting(&["groups"]).verdict(&required), "allowed");
+    assert_eq!(omitting(&["*"]).verdict(&required), "required-claim:groups");
+}

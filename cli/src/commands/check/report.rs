@@ -2,9 +2,7 @@
 
 use std::path::Path;
 
-use procura_a2a::Method;
 use procura_manifests::{Agent, Client, Problem, ServiceAccount, Severity, Snapshot};
-use procura_policy::INBOUND_REGISTRY;
 use procura_verify::{AgentName, Timestamp};
 use serde::Serialize;
 
@@ -46,7 +44,6 @@ impl<'a> Report<'a> {
     pub(super) fn of(snapshot: &'a Snapshot) -> Self {
         let mut problems = snapshot.review(Timestamp::now());
         problems.extend(procura_policy::problems(snapshot));
-        problems.extend(unknown_methods(snapshot));
         problems.sort_unstable();
         let policies = snapshot.all_tool_policies();
         Self {
@@ -111,23 +108,4 @@ impl<'a> ClientReport<'a> {
                 && !shared_account,
         }
     }
-}
-
-/// A rule for `message/send` looks right and selects nothing, since policies see 1.0's names.
-fn unknown_methods(snapshot: &Snapshot) -> impl Iterator<Item = Problem> {
-    let methods = Method::ALL.map(Method::name);
-    snapshot.all_tool_policies().filter_map(move |policy| {
-        let selector = &policy.spec["selector"];
-        let tools = selector["tools"]
-            .as_array()
-            .filter(|_| selector["registry"] == INBOUND_REGISTRY)?;
-        let unknown = tools
-            .iter()
-            .find(|tool| methods.iter().all(|method| *tool != method))?;
-        let message = format!(
-            "the tool {unknown} selects nothing: those of {INBOUND_REGISTRY} are {}",
-            methods.join(", ")
-        );
-        Some(policy.problem(Severity::Error, message))
-    })
 }
