@@ -46,6 +46,6 @@ pub use json::MAX_DEPTH;
 pub use protocol::{Binding, Dialect, Method, TaskState};
 pub use reply::Reply;
 pub use request::{Message, Request};
-pub use routes::{Route, Routes};
+pub use routes::{Route, Routes, lenient_segments};
 pub use sse::{EventTooLarge, SseDecoder, SseEvent, SseFrame, is_event_stream};
 pub use update::{Artifact, Update, UpdateKind};

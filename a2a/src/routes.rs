@@ -129,7 +129,8 @@ impl Routes {
     /// Whether some server could take `path` for one of these routes, under any method, tenant,
     /// alias or spelling. Such a path must never reach the agent uninspected.
     pub fn reserves(&self, path: &str) -> bool {
-        let path = loose_segments(path);
+        let mut path = lenient_segments(path);
+        path.retain(|segment| segment != ".");
         if path.iter().any(|segment| segment == "..") {
             return true;
         }
@@ -137,10 +138,10 @@ impl Routes {
         let mut rest_prefixes = self.rest_prefixes.iter().chain(&self.old_rest_prefixes);
         known_rpc
             .chain(DEFAULT_RPC_PATHS)
-            .any(|rpc| loose_segments(rpc) == path)
+            .any(|rpc| lenient_segments(rpc) == path)
             || rest_prefixes.any(|prefix| {
                 let below = path
-                    .strip_prefix(loose_segments(prefix).as_slice())
+                    .strip_prefix(lenient_segments(prefix).as_slice())
                     .unwrap_or_default();
                 // Any first segment may be read as a tenant.
                 is_rest_route(below) || below.get(1..).is_some_and(is_rest_route)
@@ -241,21 +242,18 @@ fn decode(segment: &str) -> Option<String> {
     is_plain.then(|| text.into_owned())
 }
 
-/// A path as the most forgiving router sees it: decoded, in lower case, without `;` parameters,
-/// empty segments or `.`.
-fn loose_segments(path: &str) -> Vec<String> {
-    let path = percent_decode_str(path).decode_utf8_lossy().to_lowercase();
-    let mut segments = Vec::new();
-    for segment in path.split(['/', '\\']) {
-        match segment.split(';').next().unwrap_or_default().trim() {
-            "" | "." => {}
-            name => segments.push(name.to_owned()),
-        }
-    }
-    segments
+/// A path as the most forgiving server reads it: decoded twice, in lower case, split at
+/// backslashes too, and without `;` parameters or empty segments.
+pub fn lenient_segments(path: &str) -> Vec<String> {
+    let once = percent_decode_str(path).decode_utf8_lossy();
+    let twice = percent_decode_str(&once).decode_utf8_lossy();
+    (twice.split(['/', '\\']))
+        .filter_map(|segment| Some(segment.split(';').next()?.trim().to_lowercase()))
+        .filter(|segment| !segment.is_empty())
+        .collect()
 }
 
-/// Whether loose segments start like a REST route of 1.0, of 0.3 or of the Rust SDK's aliases.
+/// Whether lenient segments start like a REST route of 1.0, of 0.3 or of the Rust SDK's aliases.
 fn is_rest_route(segments: &[String]) -> bool {
     let mut roots = segments
         .iter()

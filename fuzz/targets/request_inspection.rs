@@ -64,16 +64,17 @@ fn check_body(call: &Call, body: &Value) {
         Binding::JsonRpc => &body["params"],
         Binding::Rest => body,
     };
-    let (tasks, contexts): (&[&[&str]], &[&str]) = match call.method() {
+    let (tasks, contexts): (&[&[&str]], &[&[&str]]) = match call.method() {
         Method::SendMessage | Method::SendStreamingMessage => (
             &[
+                &["taskId"],
                 &["message", "taskId"],
                 &["message", "referenceTaskIds"],
                 &["configuration", "taskPushNotificationConfig", "taskId"],
             ],
-            &["message", "contextId"],
+            &[&["contextId"], &["message", "contextId"]],
         ),
-        Method::ListTasks => (&[], &["contextId"]),
+        Method::ListTasks => (&[], &[&["contextId"]]),
         Method::GetExtendedAgentCard => return,
         Method::GetTask | Method::CancelTask | Method::SubscribeToTask => {
             (&[&["id"], &["taskId"]], &[])
@@ -88,8 +89,8 @@ fn check_body(call: &Call, body: &Value) {
             .chain(call.task_id());
         assert!(reported.any(|reported| id == reported), "task {id}");
     }
-    if !contexts.is_empty() {
-        assert!(read(params, contexts).iter().all(|id| *id == REPLACEMENT));
+    for id in contexts.iter().flat_map(|path| read(params, path)) {
+        assert_eq!(id, REPLACEMENT);
     }
 }
 

@@ -18,6 +18,15 @@ const RESERVED: [&str; 6] = [
     "x-user-roles",
 ];
 
+/// Some servers route by these, which would lead from an open path to an A2A route. Gunicorn takes
+/// the first two from any peer on loopback.
+const REROUTING: [&str; 4] = [
+    "path_info",
+    "script_name",
+    "x-original-url",
+    "x-rewrite-url",
+];
+
 const HOP_BY_HOP: [&str; 7] = [
     "connection",
     "keep-alive",
@@ -28,7 +37,8 @@ const HOP_BY_HOP: [&str; 7] = [
     "upgrade",
 ];
 
-/// Removes credentials, and whatever the agent could mistake for the guard's own word.
+/// Removes credentials, and whatever the agent could mistake for the guard's own word or for
+/// the request's path.
 pub(crate) fn remove_reserved<'a>(
     headers: &mut HeaderMap,
     edge: Option<&EdgeTrust>,
@@ -40,7 +50,7 @@ pub(crate) fn remove_reserved<'a>(
             let start = name.as_bytes().get(..prefix.len());
             start.is_some_and(|start| alike(start, prefix))
         };
-        RESERVED.into_iter().any(is)
+        RESERVED.into_iter().chain(REROUTING).any(is)
             || RESERVED_PREFIXES.iter().any(starts_with)
             || identity_headers.clone().map(HeaderName::as_str).any(is)
             || edge.is_some_and(|edge| edge.headers().map(HeaderName::as_str).any(is))

@@ -1,6 +1,6 @@
 //! The paths that pass without being read as A2A.
 
-use percent_encoding::percent_decode;
+use procura_a2a::lenient_segments;
 
 /// What a path asks of its caller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,20 +49,7 @@ pub(crate) fn covers(prefix: &str, path: &str) -> bool {
 /// Whether any server might resolve a `.` or `..` in this path.
 pub(crate) fn has_dot_segment(path: &str) -> bool {
     let segments = lenient_segments(path);
-    segments.iter().any(|s| s == b"." || s == b"..")
-}
-
-/// The segments as the most forgiving server reads them: decoded twice, in any case, split at
-/// backslashes too, and without `;parameters` or empty ones.
-fn lenient_segments(path: &str) -> Vec<Vec<u8>> {
-    let once: Vec<u8> = percent_decode(path.as_bytes()).collect();
-    let twice: Vec<u8> = percent_decode(&once).collect();
-    twice
-        .split(|byte| b"/\\".contains(byte))
-        .filter_map(|segment| segment.split(|&byte| byte == b';').next())
-        .filter(|segment| !segment.is_empty())
-        .map(<[u8]>::to_ascii_lowercase)
-        .collect()
+    segments.iter().any(|s| s == "." || s == "..")
 }
 
 #[cfg(test)]

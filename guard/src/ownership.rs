@@ -39,6 +39,12 @@ impl Caller<'_> {
             }
     }
 
+    /// Whether a refusal may tell this caller that the conversation exists. Anyone can work out a
+    /// [`private_id`](Self::private_id), and so could ask which ids another owner has made up.
+    pub(crate) fn may_learn_of(&self, conversation: &Conversation) -> bool {
+        self.owner == conversation.owner || conversation.alias.is_none()
+    }
+
     /// The id that the agent sees in place of one that this caller made up.
     ///
     /// Stored records depend on this function, so its output must never change.

@@ -13,15 +13,13 @@ use crate::{Binding, json};
 
 const A2A_JSON: &str = "application/a2a+json";
 
-/// Headers that would have a server decode or route the request in another way.
-static REINTERPRETING: [HeaderName; 7] = [
+/// Headers that would have a server decode the request in another way, or take it for another method.
+static REINTERPRETING: [HeaderName; 5] = [
     CONTENT_ENCODING,
     TRANSFER_ENCODING,
     HeaderName::from_static("x-http-method"),
     HeaderName::from_static("x-http-method-override"),
     HeaderName::from_static("x-method-override"),
-    HeaderName::from_static("x-original-url"),
-    HeaderName::from_static("x-rewrite-url"),
 ];
 
 impl Call {
@@ -31,14 +29,14 @@ impl Call {
     /// they differ.
     pub fn forward(&self, head: &mut Parts, context_id: Option<&str>) -> Bytes {
         let context_id = self.context_id().map(|own| context_id.unwrap_or(own));
-        let body = match (&self.context_span, context_id) {
-            (Some(span), Some(id)) if context_id != self.context_id() => {
-                json::splice(&self.body, [span], &json::to_bytes(id))
+        let body = match context_id {
+            Some(id) if context_id != self.context_id() => {
+                json::splice(&self.body, &self.context_spans, &json::to_bytes(id))
             }
             _ => self.body.clone(),
         };
 
-        let in_query = context_id.filter(|_| self.context_span.is_none());
+        let in_query = context_id.filter(|_| self.context_spans.is_empty());
         let options = self
             .options
             .iter()

@@ -10,7 +10,7 @@ use super::body::Body;
 use super::options::{self, Options};
 use super::refusal::{Code, InvalidRequest};
 use super::{Call, MAX_ID_LENGTH};
-use crate::json::{self, MAX_DEPTH};
+use crate::json::{self, MAX_DEPTH, Span};
 use crate::routes::{Endpoint, Route, Routes};
 use crate::{Binding, Dialect, Method};
 
@@ -94,14 +94,12 @@ impl Routes {
 
         let (task_id, other_task_ids) = task_ids(method, dialect, path_task_id, &mut fields)?;
         let in_query = options.take(options::CONTEXT_ID);
-        let in_body = |field: Option<(Cow<'_, str>, _)>| {
-            field.map(|(id, span)| (id.into_owned(), span)).unzip()
-        };
-        let (context_id, context_span) = match (method, route.binding()) {
-            (Method::ListTasks, Binding::Rest) => (in_query, None),
-            (Method::ListTasks, Binding::JsonRpc) => in_body(fields.context_id),
-            _ if method.is_send() => in_body(fields.message_context_id),
-            _ => (None, None),
+        let (context_id, context_spans) = match (method, route.binding()) {
+            (Method::ListTasks, Binding::Rest) => (in_query, Vec::new()),
+            (Method::ListTasks, Binding::JsonRpc) => one_context([fields.context_id, None])?,
+            // Hand-written servers also look for it beside the message.
+            _ if method.is_send() => one_context([fields.message_context_id, fields.context_id])?,
+            _ => (None, Vec::new()),
         };
         if context_id
             .as_ref()
@@ -122,7 +120,7 @@ impl Routes {
             request_id: fields.request_id,
             tenant,
             context_id,
-            context_span,
+            context_spans,
             task_id,
             other_task_ids,
             skill_id: fields
@@ -188,6 +186,25 @@ fn rpc_method(name: Option<&str>) -> Result<(Method, Dialect), Fault> {
     })
 }
 
+/// The conversation that these places agree on, and where they lie.
+fn one_context(
+    places: [Option<(Cow<'_, str>, Span)>; 2],
+) -> Result<(Option<String>, Vec<Span>), Fault> {
+    match places {
+        [None, None] => Ok((None, Vec::new())),
+        [Some((id, span)), None] | [None, Some((id, span))] => Ok((Some(id.into()), vec![span])),
+        [Some((id, span)), Some((again, other_span))] if id == again => {
+            let mut spans = vec![span, other_span];
+            spans.sort_by_key(|span| span.start);
+            Ok((Some(id.into()), spans))
+        }
+        _ => Err((
+            Code::InvalidParams,
+            "`contextId` differs from the message's".to_owned(),
+        )),
+    }
+}
+
 /// The task that the call acts on, and the others that it names.
 fn task_ids(
     method: Method,
@@ -199,7 +216,7 @@ fn task_ids(
     // A server that serves several dialects may read either name, so both are checked.
     let (required, addressed, repeated) = match method {
         Method::SendMessage | Method::SendStreamingMessage => {
-            (None, fields.message_task_id.take(), None)
+            (None, fields.message_task_id.take(), task_id)
         }
         Method::ListTasks | Method::GetExtendedAgentCard => (None, None, None),
         // In 1.0 `id` names the config.

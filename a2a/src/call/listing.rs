@@ -15,7 +15,7 @@ use super::{Call, forward, options};
 use crate::request::get_task_body;
 use crate::routes::{Endpoint, RestPath};
 use crate::update::WireState;
-use crate::{Binding, Dialect, InvalidReply, Method, Reply, TaskState, json, reply};
+use crate::{Binding, Dialect, InvalidReply, Method, TaskState, json, reply};
 
 const DEFAULT_PAGE_SIZE: usize = 50;
 const MAX_PAGE_SIZE: usize = 100;
@@ -48,7 +48,7 @@ impl ListQuery {
 }
 
 /// One page of tasks.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct TaskPage {
     /// The tasks.
     pub tasks: Vec<Task>,
@@ -63,7 +63,6 @@ pub struct TaskPage {
 pub struct Task {
     json: Bytes,
     id: String,
-    context_id: Option<String>,
     state: TaskState,
     updated: Option<OffsetDateTime>,
 }
@@ -73,8 +72,6 @@ impl Task {
         #[derive(Deserialize)]
         struct Fields {
             id: String,
-            #[serde(rename = "contextId", alias = "context_id")]
-            context_id: Option<String>,
             status: Option<Status>,
         }
         #[derive(Default, Deserialize)]
@@ -82,16 +79,12 @@ impl Task {
             state: Option<WireState>,
             timestamp: Option<String>,
         }
-        let Fields {
-            id,
-            context_id,
-            status,
-        } = serde_json::from_slice(&json).map_err(InvalidReply::malformed)?;
+        let Fields { id, status } =
+            serde_json::from_slice(&json).map_err(InvalidReply::malformed)?;
         let Status { state, timestamp } = status.unwrap_or_default();
         Ok(Self {
             json,
             id,
-            context_id: context_id.filter(|id| !id.is_empty()),
             state: state.map_or(TaskState::Unknown, |state| state.0),
             updated: timestamp.as_deref().and_then(parse_time),
         })
@@ -100,21 +93,6 @@ impl Task {
     /// The task's id.
     pub fn id(&self) -> &str {
         &self.id
-    }
-
-    /// The conversation that it belongs to.
-    pub fn context_id(&self) -> Option<&str> {
-        self.context_id.as_deref()
-    }
-
-    /// Gives its conversation another id, in the history too.
-    pub fn replace_context_id(&mut self, to: &str) {
-        if let Some(from) = &self.context_id
-            && let Ok(task) = Reply::read(Binding::Rest, Method::GetTask, self.json.clone())
-        {
-            self.json = task.replace_context_id(from, to);
-            self.context_id = Some(to.to_owned());
-        }
     }
 }
 
@@ -183,33 +161,9 @@ impl Call {
         Request::from_parts(head, body)
     }
 
-    /// Reads the agent's reply to this list, or to a [`get_task_request`](Self::get_task_request).
-    pub fn read_tasks(&self, body: Bytes) -> Result<TaskPage, InvalidReply> {
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Fields<'a> {
-            id: Option<serde::de::IgnoredAny>,
-            #[serde(borrow)]
-            tasks: Option<Vec<&'a RawValue>>,
-            #[serde(alias = "next_page_token")]
-            next_page_token: Option<String>,
-            #[serde(alias = "total_size")]
-            total_size: Option<usize>,
-        }
-        let result = body.slice(reply::result_span(self.binding(), &body)?);
-        let fields: Fields<'_> =
-            serde_json::from_slice(&result).map_err(InvalidReply::malformed)?;
-        let tasks = match fields.id {
-            Some(_) => vec![Task::read(result.clone())?],
-            None => (fields.tasks.iter().flatten())
-                .map(|task| Task::read(result.slice_ref(task.get().as_bytes())))
-                .collect::<Result<_, _>>()?,
-        };
-        Ok(TaskPage {
-            total_size: fields.total_size.unwrap_or(tasks.len()),
-            next_page_token: fields.next_page_token.filter(|token| !token.is_empty()),
-            tasks,
-        })
+    /// Reads the agent's reply to a [`get_task_request`](Self::get_task_request).
+    pub fn read_task(&self, body: Bytes) -> Result<Task, InvalidReply> {
+        Task::read(body.slice(reply::result_span(self.binding(), &body)?))
     }
 
     /// The answer to this list.

@@ -35,8 +35,8 @@ pub struct Call {
     request_id: Option<Span>,
     tenant: Option<String>,
     context_id: Option<String>,
-    /// Where the body has `context_id`. `None` if the query has it.
-    context_span: Option<Span>,
+    /// Where the body has `context_id`, in order. Nowhere if the query has it.
+    context_spans: Vec<Span>,
     task_id: Option<String>,
     other_task_ids: Vec<String>,
     skill_id: Option<String>,

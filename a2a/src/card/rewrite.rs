@@ -21,8 +21,6 @@ const SPELLINGS: [(&str, &str); 5] = [
 pub enum SecurityScheme {
     /// `Authorization: Bearer`. Cards name it `procura-bearer`.
     Bearer,
-    /// A key in this header. Cards name it `procura-api-key`.
-    ApiKeyHeader(String),
     /// A token from the provider with this discovery URL. Cards name it `procura-oidc`.
     OpenIdConnect(String),
 }
@@ -36,12 +34,6 @@ impl SecurityScheme {
                 "httpAuthSecurityScheme",
                 json!({"scheme": "bearer"}),
                 json!({"type": "http", "scheme": "bearer"}),
-            ),
-            Self::ApiKeyHeader(header) => (
-                "procura-api-key",
-                "apiKeySecurityScheme",
-                json!({"location": "header", "name": header}),
-                json!({"type": "apiKey", "in": "header", "name": header}),
             ),
             Self::OpenIdConnect(url) => (
                 "procura-oidc",

@@ -181,17 +181,14 @@ fn authentication_is_added_in_the_cards_own_dialects() {
     assert_eq!(old.get("securityRequirements"), None);
 
     let mut members = json!({"supportedInterfaces": [offer("http://h", "JSONRPC", "1.0")]});
-    let new = rewritten(
-        members.clone(),
-        &[SecurityScheme::ApiKeyHeader("X-Key".into())],
-    );
+    let new = rewritten(members.clone(), &[SecurityScheme::Bearer]);
     assert_eq!(
-        new["securitySchemes"]["procura-api-key"],
-        json!({"apiKeySecurityScheme": {"location": "header", "name": "X-Key"}})
+        new["securitySchemes"]["procura-bearer"],
+        json!({"httpAuthSecurityScheme": {"scheme": "bearer"}})
     );
     assert_eq!(
         new["securityRequirements"],
-        json!([{"schemes": {"procura-api-key": {"list": []}}}])
+        json!([{"schemes": {"procura-bearer": {"list": []}}}])
     );
     assert_eq!(new.get("security"), None);
 

@@ -1,6 +1,6 @@
 //! Listing some of an agent's tasks.
 
-use procura_a2a::{InvalidReply, Task};
+use procura_a2a::{InvalidReply, Task, TaskPage};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -8,31 +8,28 @@ use crate::support::*;
 fn task(id: &str, state: &str, timestamp: &str) -> Value {
     json!({
         "id": id,
-        "contextId": "derived",
         "status": {"state": state, "timestamp": timestamp},
-        "history": [{"contextId": "derived"}],
         "artifacts": [{"artifactId": "a"}],
     })
 }
 
-#[test]
-fn a_list_is_filtered_and_gets_its_own_totals() {
-    let call = rpc("ListTasks", r#"{"pageSize":"10"}"#).unwrap();
-    let tasks = ["mine", "theirs"].map(|id| task(id, "TASK_STATE_WORKING", ""));
-    let reply = json!({"result": {"tasks": tasks, "nextPageToken": "agent's", "totalSize": 900}});
-    let mut page = call.read_tasks(bytes(&reply)).unwrap();
-    assert_eq!(
-        (page.next_page_token.take().as_deref(), page.total_size),
-        (Some("agent's"), 900)
-    );
+fn page_of(task: Task) -> TaskPage {
+    TaskPage {
+        tasks: vec![task],
+        next_page_token: Some("more".into()),
+        total_size: 2,
+    }
+}
 
-    page.tasks.retain(|task| task.id() == "mine");
-    page.tasks[0].replace_context_id("own");
-    page.total_size = 1;
-    let listed = json!({"id": "mine", "contextId": "own", "status": tasks[0]["status"], "history": [{"contextId": "own"}]});
+#[test]
+fn a_list_has_its_totals_and_no_artifacts() {
+    let call = rpc("ListTasks", r#"{"pageSize":"10"}"#).unwrap();
+    let task = task("t", "TASK_STATE_WORKING", "");
+    let page = page_of(call.read_task(bytes(&json!({"result": task}))).unwrap());
+    let listed = json!({"id": "t", "status": task["status"]});
     assert_eq!(
         parse(call.list_reply(&call.list_query().unwrap(), &page).body()),
-        json!({"jsonrpc": "2.0", "id": 7, "result": {"tasks": [listed], "nextPageToken": "", "pageSize": 10, "totalSize": 1}})
+        json!({"jsonrpc": "2.0", "id": 7, "result": {"tasks": [listed], "nextPageToken": "more", "pageSize": 10, "totalSize": 2}})
     );
 }
 
@@ -40,7 +37,7 @@ fn a_list_is_filtered_and_gets_its_own_totals() {
 fn artifacts_are_listed_on_request() {
     let call = request("GET /tasks?includeArtifacts=true", "").unwrap();
     let task = task("t", "completed", "");
-    let page = call.read_tasks(bytes(&task)).unwrap();
+    let page = page_of(call.read_task(bytes(&task)).unwrap());
     let reply = parse(call.list_reply(&call.list_query().unwrap(), &page).body());
     assert_eq!(
         (&reply["tasks"], &reply["pageSize"]),
@@ -49,15 +46,11 @@ fn artifacts_are_listed_on_request() {
 }
 
 #[test]
-fn an_empty_list_and_an_error_are_told_apart() {
+fn a_forgotten_task_and_a_reply_that_is_no_task_are_told_apart() {
     let call = rpc("tasks/list", "{}").unwrap();
-    assert!(
-        call.read_tasks(r#"{"result":{"tasks":null}}"#.into())
-            .unwrap()
-            .tasks
-            .is_empty()
-    );
-    let gone = call.read_tasks(r#"{"error":{"code":-32001,"message":"gone"}}"#.into());
+    let empty = call.read_task(r#"{"result":{}}"#.into());
+    assert!(matches!(empty, Err(InvalidReply::Malformed(_))));
+    let gone = call.read_task(r#"{"error":{"code":-32001,"message":"gone"}}"#.into());
     assert!(matches!(gone, Err(InvalidReply::Agent(error)) if error.is_task_not_found()));
 }
 
@@ -94,10 +87,10 @@ fn tasks_are_fetched_on_the_lists_route_in_its_dialect() {
 
 #[test]
 fn status_and_time_filter_tasks() {
-    let tasks = json!({"tasks": [
+    let tasks = [
         task("old", "TASK_STATE_WORKING", "2026-01-01T13:00:00+02:00"),
         task("new", "input-required", "2026-01-01T12:00:00.000Z"),
-    ]});
+    ];
     for (query, expected) in [
         ("status=TASK_STATE_UNSPECIFIED", &["old", "new"][..]),
         ("status=working", &["old"]),
@@ -106,12 +99,11 @@ fn status_and_time_filter_tasks() {
         ("statusTimestampAfter=2026-01-01T12:00:00Z", &["new"]),
     ] {
         let call = request(&format!("GET /tasks?{query}"), "").unwrap();
-        let (query, page) = (
-            call.list_query().unwrap(),
-            call.read_tasks(bytes(&tasks)).unwrap(),
-        );
-        let matching: Vec<_> = page
-            .tasks
+        let query = call.list_query().unwrap();
+        let tasks = tasks
+            .each_ref()
+            .map(|task| call.read_task(bytes(task)).unwrap());
+        let matching: Vec<_> = tasks
             .iter()
             .filter(|task| query.matches(task))
             .map(Task::id)

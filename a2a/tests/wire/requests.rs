@@ -143,6 +143,10 @@ fn a_second_task_is_found_wherever_a_server_might_read_it() {
             "tasks/pushNotificationConfig/set",
             r#"{"taskId":"t","id":"other"}"#,
         ),
+        rpc(
+            "message/send",
+            r#"{"taskId":"other","message":{"taskId":"t"}}"#,
+        ),
         send(r#""taskId":"t","referenceTaskIds":["other","t","other"]"#),
     ];
     for call in calls.map(Result::unwrap) {
@@ -152,6 +156,29 @@ fn a_second_task_is_found_wherever_a_server_might_read_it() {
     assert_refused(
         rpc("GetTaskPushNotificationConfig", r#"{"id":"t"}"#),
         "`taskId` is missing",
+    );
+}
+
+#[test]
+fn a_context_id_beside_the_message_counts_as_the_messages() {
+    for body in [
+        r#"{"contextId":"ID","message":{}}"#,
+        r#"{"context_id":"ID","message":{"contextId":"ID"}}"#,
+        r#"{"message":{"contextId":"ID"},"contextId":"ID"}"#,
+    ] {
+        let line = "POST /message:send";
+        assert_eq!(request(line, body).unwrap().context_id(), Some("ID"));
+        assert_eq!(
+            forwarded(line, body, Some("own")).1,
+            body.replace("ID", "own")
+        );
+    }
+    assert_refused(
+        rpc(
+            "message/send",
+            r#"{"contextId":"a","message":{"contextId":"b"}}"#,
+        ),
+        "differs from the message's",
     );
 }
 

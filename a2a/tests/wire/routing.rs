@@ -93,6 +93,7 @@ fn every_spelling_of_a_route_is_reserved() {
         "/rest/anyone/Tasks",
         "/rest/anyone/v1/message:send",
         "/rest%2Ftasks",
+        "/rest/./%2574asks",
         "/rest/agent-card/extended",
         "/old/v1/tasks/t",
         "/old/v1/card",

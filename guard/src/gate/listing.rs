@@ -128,11 +128,9 @@ impl Gate {
             )
             .await?;
         let size = body.len();
-        match call.read_tasks(body) {
-            Ok(page) => match page.tasks.into_iter().find(|task| task.id() == id) {
-                Some(task) => Ok(Some((task, size))),
-                None => Err(Rejection::withheld("it is not the task that was asked for")),
-            },
+        match call.read_task(body) {
+            Ok(task) if task.id() == id => Ok(Some((task, size))),
+            Ok(_) => Err(Rejection::withheld("it is not the task that was asked for")),
             Err(InvalidReply::Agent(error)) if error.is_task_not_found() => Ok(None),
             Err(invalid) => Err(Rejection::withheld(invalid)),
         }

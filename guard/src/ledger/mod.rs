@@ -140,7 +140,13 @@ impl Ledger {
                 .as_ref()
                 .filter(|named| named.for_agent == context)
                 .and_then(|named| named.invented.as_deref());
-            let record = self.claim(caller, context, alias, ids.task).await?;
+            let claimed = self.claim(caller, context, alias, ids.task).await;
+            if matches!(claimed, Err(Objection::Conversation)) && ids.task.is_some() {
+                // An agent that reuses task ids now shows this conversation to the task's first
+                // owner. With a record of its own, it is withheld from them.
+                self.claim(caller, context, alias, None).await?;
+            }
+            let record = claimed?;
             self.records.touch(&record).await?;
             admission.conversation = Some(record);
             admission.task = ids.task.map(str::to_owned);
@@ -203,7 +209,7 @@ impl Ledger {
                     .unless_foreign(caller, Key::Conversation(&private))
                     .await?;
                 // A caller keeps an id that it made up even if the agent later issues it to another.
-                if issued.is_some() && own.is_none() {
+                if own.is_none() && issued.is_some_and(|it| caller.may_learn_of(&it.conversation)) {
                     return Err(Objection::Conversation);
                 }
                 (private, Some(id.to_owned()), own)

@@ -102,6 +102,10 @@ async fn credentials_and_forged_identities_are_removed_on_every_path() {
         "x_owner",
         "proxy-authorization",
         "trailer",
+        "script_name",
+        "path_info",
+        "x-original-url",
+        "x_rewrite_url",
     ];
     let mut headers = Vec::from(forged.map(|header| (header, "forged")));
     headers.push(("x-request-id", "kept"));
@@ -215,6 +219,14 @@ fn with_policy(spec: serde_json::Value) -> GuardBuilder {
         TARGET.parse().unwrap(),
         Unmatched::Allow,
     ))
+}
+
+#[test]
+fn a_policy_can_select_each_method_and_no_other() {
+    assert_eq!(
+        procura_policy::INBOUND_TOOLS,
+        procura_a2a::Method::ALL.map(procura_a2a::Method::name)
+    );
 }
 
 #[tokio::test]

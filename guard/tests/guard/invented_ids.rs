@@ -77,12 +77,13 @@ async fn the_agents_id_for_it_serves_its_owner_and_nobody_else() {
         .await
         .ids();
     let private = seen_context(&world);
-    assert!(
-        world
-            .send(BOB, json!({"contextId": private}))
-            .await
-            .is_context_expired()
-    );
+    // To Bob it is an id like any other, so he cannot tell whether Alice has used `default`.
+    let bobs = world.send(BOB, json!({"contextId": private})).await;
+    assert_eq!(bobs.task()["history"].as_array().unwrap().len(), 1);
+    assert_ne!(seen_context(&world), private);
+    let other_agent = Who::Verified("alice", "prod/b");
+    let refused = world.send(other_agent, json!({"contextId": private})).await;
+    assert!(refused.is_context_expired());
 
     let direct = Who::Direct("alice");
     assert_eq!(world.get_task(direct, &task).await.ids().0, private);

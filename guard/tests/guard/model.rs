@@ -88,6 +88,16 @@ impl Model {
         self.is_live(conversation) && may_continue(self.conversations[conversation].opener, who)
     }
 
+    /// The agent's id for an invented conversation means nothing to another owner.
+    fn is_hidden_from(&self, conversation: usize, who: Who) -> bool {
+        let owner = |who| match who {
+            Who::Verified(user, _) => Who::Direct(user),
+            other => other,
+        };
+        let conversation = &self.conversations[conversation];
+        conversation.invented.is_some() && owner(conversation.opener) != owner(who)
+    }
+
     /// The conversation that `id` means to `who`, if any yet, or `Err` if it is refused.
     fn meaning(&self, who: Who, id: &str) -> Result<Option<usize>, ()> {
         let all = || self.conversations.iter().enumerate();
@@ -99,6 +109,7 @@ impl Model {
             .map(|(n, _)| n);
         match issued {
             Some(n) if self.is_open_to(n, who) => Ok(Some(n)),
+            Some(n) if self.is_hidden_from(n, who) => Ok(own),
             Some(_) if !own.is_some_and(|n| self.is_live(n)) => Err(()),
             _ => Ok(own),
         }

@@ -41,6 +41,30 @@ async fn a_reply_that_names_anothers_id_is_withheld() {
 }
 
 #[tokio::test]
+async fn a_task_id_that_the_agent_reuses_shows_its_first_owner_nothing_of_the_second() {
+    let world = World::new();
+    let (_, task) = world.start(ALICE).await;
+    assert!(world.get_task(ALICE, &task).await.is_success());
+
+    // The agent restarts, and counts its tasks from one again.
+    let bobs = json!({"id": task, "contextId": "bobs", "history": [{"parts": ["secret"]}]});
+    world.agent.state().tasks = vec![bobs.clone()];
+    world.agent.will_give(bobs);
+    world
+        .send(BOB, json!({}))
+        .await
+        .assert_failed(502, "withheld");
+    for answer in [
+        world.get_task(ALICE, &task).await,
+        world.send(ALICE, json!({"taskId": task})).await,
+    ] {
+        answer.assert_failed(502, "withheld");
+    }
+    let listed = world.rpc(ALICE, "ListTasks", json!({})).await;
+    assert!(!listed.text.contains("secret"));
+}
+
+#[tokio::test]
 async fn only_a_sends_own_ids_create_records() {
     let world = World::new();
     let history = json!([{"taskId": "in-history", "contextId": "c"}]);
