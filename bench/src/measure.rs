@@ -6,8 +6,7 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use nix::time::ClockId;
-use nix::unistd::Pid;
+use cpu_time::ThreadTime;
 
 /// How long a loop of single calls runs.
 pub(crate) const LOOP_TIME: Duration = Duration::from_millis(400);
@@ -84,39 +83,37 @@ impl Cost {
 
 /// Counts the CPU time of this thread or of another process.
 pub(crate) struct Meter {
-    clock: ClockId,
+    /// `None` for this thread.
     pid: Option<u32>,
     start: Duration,
 }
 
 impl Meter {
     pub(crate) fn thread() -> Result<Self> {
-        Self::start(ClockId::CLOCK_THREAD_CPUTIME_ID, None)
+        Self::start(None)
     }
 
     /// All of its threads, in user space and in the kernel.
     pub(crate) fn process(pid: u32) -> Result<Self> {
-        let clock = ClockId::pid_cpu_clock_id(Pid::from_raw(pid.try_into()?))?;
-        Self::start(clock, Some(pid))
+        Self::start(Some(pid))
     }
 
     /// All that a process has cost since it was started.
     pub(crate) fn lifetime(pid: u32) -> Result<Cost> {
-        let start = Duration::ZERO;
-        let meter = Self::process(pid)?;
-        Self { start, ..meter }.stop(1)
+        let (pid, start) = (Some(pid), Duration::ZERO);
+        Self { pid, start }.stop(1)
     }
 
-    fn start(clock: ClockId, pid: Option<u32>) -> Result<Self> {
-        let start = clock.now()?.into();
-        Ok(Self { clock, pid, start })
+    fn start(pid: Option<u32>) -> Result<Self> {
+        let start = cpu_time(pid)?;
+        Ok(Self { pid, start })
     }
 
     pub(crate) fn stop(self, operations: u64) -> Result<Cost> {
-        let spent = Duration::from(self.clock.now()?) - self.start;
+        let spent = cpu_time(self.pid)?.checked_sub(self.start);
         Ok(Cost {
             peak_bytes: self.pid.map(peak_bytes).transpose()?,
-            ..Cost::shared(spent, operations)
+            ..Cost::shared(spent.context("a thread ended")?, operations)
         })
     }
 
@@ -156,6 +153,20 @@ pub(crate) fn repeated<T, E: Into<anyhow::Error>>(
         }
         repeats *= 2;
     }
+}
+
+/// A process's own total comes in steps of 10 ms, so this adds up its threads. A thread takes its
+/// time with it when it ends, which none does within a round: Tokio's idle for ten seconds first.
+fn cpu_time(pid: Option<u32>) -> Result<Duration> {
+    let Some(pid) = pid else {
+        return Ok(ThreadTime::try_now()?.as_duration());
+    };
+    let mut total = Duration::ZERO;
+    for thread in fs::read_dir(format!("/proc/{pid}/task"))? {
+        let figures = fs::read_to_string(thread?.path().join("schedstat"))?;
+        total += Duration::from_nanos(figures.split(' ').next().unwrap_or_default().parse()?);
+    }
+    Ok(total)
 }
 
 fn peak_bytes(pid: u32) -> Result<u64> {

@@ -1,10 +1,8 @@
-//! Each command's CPU time: to its end or, for a server, until it listens.
+//! How long each command takes to end, by the clock, and a server's CPU time until it listens.
 
-use std::time::Duration;
+use std::time::Instant;
 
 use anyhow::Result;
-use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::time::TimeValLike;
 use procura_tests::{Folder, LocalSetup, Server, procura, run_with_input};
 use tokio::process::Command;
 
@@ -75,18 +73,12 @@ fn name(line: &str) -> &str {
 }
 
 async fn to_end(command: &mut Command, input: &str) -> Result<Cost> {
-    let before = ended_children()?;
+    let started = Instant::now();
     run_with_input(command, input).await.success();
-    Ok(Cost::shared(ended_children()? - before, 1))
+    Ok(Cost::shared(started.elapsed(), 1))
 }
 
 async fn until_listening(command: &mut Command) -> Result<Cost> {
     let server = Server::start(command).await;
     Meter::lifetime(server.pid())
-}
-
-fn ended_children() -> Result<Duration> {
-    let usage = getrusage(UsageWho::RUSAGE_CHILDREN)?;
-    let micros = (usage.user_time() + usage.system_time()).num_microseconds();
-    Ok(Duration::from_micros(micros.try_into()?))
 }
