@@ -8,6 +8,7 @@ use k8s_openapi::api::authentication::v1::{TokenReview, TokenReviewSpec, TokenRe
 use kube::api::PostParams;
 use kube::{Api, Client};
 use moka::future::Cache;
+use moka::policy::EvictionPolicy;
 use procura_jwks::{Timestamp, UnverifiedToken, Validity};
 use procura_manifests::ApiFailure;
 use tokio::sync::Semaphore;
@@ -19,7 +20,8 @@ use crate::{DEFAULT_WORKLOAD_AUDIENCE, ServiceAccount, WorkloadAuthenticator, Wo
 /// The API server remembers its own verdict for 10 s, which makes 30 s in all.
 const REMEMBER_FOR: Duration = Duration::from_secs(20);
 const MAX_REMEMBERED: u64 = 100_000;
-const MAX_IN_FLIGHT: usize = 32;
+/// For each of the two queues.
+const MAX_IN_FLIGHT: usize = 16;
 
 /// Checks ServiceAccount tokens with the cluster's TokenReview API, so that a deleted pod or
 /// account stops minting within about 30 seconds. It needs `create` on `tokenreviews`.
@@ -46,7 +48,11 @@ pub struct TokenReviewer {
     audience: String,
     /// By the token's digest. A refusal is never kept.
     accepted: Cache<Box<[u8]>, (ServiceAccount, Validity)>,
-    in_flight: Semaphore,
+    /// Tokens that were accepted once. Their reviews have a queue of their own, which a flood of
+    /// forged tokens cannot fill.
+    familiar: Cache<Box<[u8]>, ()>,
+    renewals: Semaphore,
+    first_reviews: Semaphore,
 }
 
 impl TokenReviewer {
@@ -59,7 +65,12 @@ impl TokenReviewer {
                 .max_capacity(MAX_REMEMBERED)
                 .time_to_live(REMEMBER_FOR)
                 .build(),
-            in_flight: Semaphore::new(MAX_IN_FLIGHT),
+            familiar: Cache::builder()
+                .max_capacity(MAX_REMEMBERED)
+                .eviction_policy(EvictionPolicy::lru())
+                .build(),
+            renewals: Semaphore::new(MAX_IN_FLIGHT),
+            first_reviews: Semaphore::new(MAX_IN_FLIGHT),
         }
     }
 
@@ -74,12 +85,15 @@ impl TokenReviewer {
 
     /// Fails if the client may not ask for reviews, which would otherwise show on the first call.
     pub async fn check_permission(&self) -> Result<(), ApiFailure> {
-        self.ask("permission-check").await.map(drop)
+        self.ask("permission-check", &self.first_reviews)
+            .await
+            .map(drop)
     }
 
     async fn review(
         &self,
         token: &str,
+        key: &[u8],
         now: Timestamp,
     ) -> Result<(ServiceAccount, Validity), WorkloadError> {
         // What cannot be a ServiceAccount's token costs the API server nothing.
@@ -87,13 +101,19 @@ impl TokenReviewer {
             .unverified_claims()
             .validity()?;
         check_in_date(validity, now)?;
-        let verdict = self.ask(token).await.map_err(|failure| {
+        let queue = match self.familiar.get(key).await {
+            Some(()) => &self.renewals,
+            None => &self.first_reviews,
+        };
+        let verdict = self.ask(token, queue).await.map_err(|failure| {
             WorkloadError::Unavailable(format!("the token could not be reviewed: {failure}"))
         })?;
-        Ok((account_in(verdict, &self.audience)?, validity))
+        let account = account_in(verdict, &self.audience)?;
+        self.familiar.insert(key.into(), ()).await;
+        Ok((account, validity))
     }
 
-    async fn ask(&self, token: &str) -> Result<TokenReviewStatus, ApiFailure> {
+    async fn ask(&self, token: &str, queue: &Semaphore) -> Result<TokenReviewStatus, ApiFailure> {
         let request = TokenReview {
             spec: TokenReviewSpec {
                 audiences: Some(vec![self.audience.clone()]),
@@ -102,7 +122,7 @@ impl TokenReviewer {
             ..TokenReview::default()
         };
         let answer = ApiFailure::within(REQUEST_TIMEOUT, async {
-            let _turn = self.in_flight.acquire().await;
+            let _turn = queue.acquire().await;
             self.reviews.create(&PostParams::default(), &request).await
         });
         Ok(answer.await?.status.unwrap_or_default())
@@ -139,7 +159,7 @@ impl WorkloadAuthenticator for TokenReviewer {
         let (account, validity) = match self.accepted.get(key.as_ref()).await {
             Some(accepted) => accepted,
             None => {
-                let review = Box::pin(self.review(token, now));
+                let review = Box::pin(self.review(token, key.as_ref(), now));
                 let shared = self.accepted.try_get_with(key.as_ref().into(), review);
                 shared.await.map_err(Arc::unwrap_or_clone)?
             }
@@ -159,16 +179,48 @@ impl fmt::Debug for TokenReviewer {
 
 #[cfg(test)]
 mod tests {
+    use procura_verify::testing::TestMint;
     use serde_json::{Value, json};
 
     use super::*;
 
-    fn judge(member: &str, value: Value) -> Result<ServiceAccount, WorkloadError> {
-        let mut verdict = json!({
+    fn acceptance() -> Value {
+        json!({
             "authenticated": true,
             "audiences": ["procura-mint"],
             "user": {"username": "system:serviceaccount:prod:support-facade"},
+        })
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_full_queue_of_strangers_holds_up_no_familiar_token() {
+        let api_server = tower::service_fn(async |_| {
+            let review = json!({"spec": {"token": ""}, "status": acceptance()}).to_string();
+            Ok::<_, std::io::Error>(axum::http::Response::new(review))
         });
+        let reviewer = TokenReviewer::new(Client::new(api_server, "default"));
+        let [familiar, stranger] =
+            [(); 2].map(|()| TestMint::new().sign("JWT", &json!({"exp": 4e9})));
+        let now = Timestamp::now();
+        assert!(reviewer.authenticate(&familiar, now).await.is_ok());
+
+        reviewer
+            .accepted
+            .invalidate(digest(&SHA256, familiar.as_bytes()).as_ref())
+            .await;
+        let flood = reviewer
+            .first_reviews
+            .acquire_many(MAX_IN_FLIGHT as u32)
+            .await;
+        assert!(reviewer.authenticate(&familiar, now).await.is_ok());
+        let held_up = reviewer.authenticate(&stranger, now).await;
+        assert!(matches!(held_up, Err(WorkloadError::Unavailable(_))));
+        drop(flood);
+        assert!(reviewer.authenticate(&stranger, now).await.is_ok());
+    }
+
+    fn judge(member: &str, value: Value) -> Result<ServiceAccount, WorkloadError> {
+        let mut verdict = acceptance();
         verdict[member] = value;
         account_in(serde_json::from_value(verdict).unwrap(), "procura-mint")
     }
