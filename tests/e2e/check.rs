@@ -99,7 +99,12 @@ async fn errors_fail_the_check_and_warnings_do_not() {
             "target AgentRuntime has no a2a facade",
         ),
         ("!= 'oidc'", "!=", "error", "it denies all that it selects"),
-        ("SendMessage", "message/send", "error", "no call has the tool"),
+        (
+            "SendMessage",
+            "message/send",
+            "error",
+            "no call has the tool",
+        ),
         (
             "agent:prod/support",
             "support",
