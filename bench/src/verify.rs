@@ -52,9 +52,11 @@ pub(crate) async fn compare(plan: Plan, report: &mut Report) -> Result<()> {
 
     let new_tokens = async || {
         let mut micros = [0.0; 2];
-        for turn in calls(&mint, NEW_TOKENS).chunks(TURN) {
-            let ours = measure::each(turn, |call| verifier.check(call, None))?;
-            for (sum, cost) in micros.iter_mut().zip([ours, measure::each(turn, decode)?]) {
+        // Each has tokens of its own, or the second would find the branch predictor trained.
+        for turn in calls(&mint, NEW_TOKENS * 2).chunks(TURN * 2) {
+            let ours = measure::each(&turn[..TURN], |call| verifier.check(call, None))?;
+            let theirs = measure::each(&turn[TURN..], decode)?;
+            for (sum, cost) in micros.iter_mut().zip([ours, theirs]) {
                 *sum += cost.seconds * 1e6 * TURN as f64 / NEW_TOKENS as f64;
             }
         }
