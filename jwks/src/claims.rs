@@ -1,24 +1,36 @@
 //! A token's payload, read claim by claim.
 
-use serde::Serialize;
-use serde_json::{Map, Value};
+use std::fmt;
 
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+
+use crate::json::parse_object;
 use crate::{Timestamp, TokenError, Validity};
 
 /// The claims of a token. A getter's error names the claim and the shape that it must have.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[serde(transparent)]
-pub struct Claims(pub(crate) Map<String, Value>);
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Claims(Members);
+
+/// In the token's order. Few are ever looked up, so searching costs less than building a map.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Members(Vec<(String, Value)>);
 
 impl Claims {
+    pub(crate) fn parse(json: &[u8]) -> Result<Self, TokenError> {
+        parse_object(json, "its payload must be a JSON object").map(Self)
+    }
+
     /// A claim of any shape.
     pub fn get(&self, name: &str) -> Option<&Value> {
-        self.0.get(name)
+        self.iter()
+            .find_map(|(found, value)| (found == name).then_some(value))
     }
 
     /// Every claim.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Value)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), value))
+        self.0.0.iter().map(|(name, value)| (name.as_str(), value))
     }
 
     /// A claim of any shape that must be there.
@@ -69,6 +81,33 @@ impl Claims {
                 .map(|value| time("nbf", value, f64::ceil))
                 .transpose()?,
         })
+    }
+}
+
+impl Serialize for Claims {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
+    }
+}
+
+impl<'de> Deserialize<'de> for Members {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self(Vec::with_capacity(12)))
+    }
+}
+
+impl<'de> Visitor<'de> for Members {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut members: A) -> Result<Self, A::Error> {
+        while let Some(member) = members.next_entry()? {
+            self.0.push(member);
+        }
+        Ok(self)
     }
 }
 

@@ -69,10 +69,7 @@ impl<'a> UnverifiedToken<'a> {
             algorithm: header.alg.parse()?,
             key_id: header.kid,
             token_type: header.typ,
-            claims: Claims(parse_object(
-                &decode(payload)?,
-                "its payload must be a JSON object",
-            )?),
+            claims: Claims::parse(&decode(payload)?)?,
             signature: decode(signature)?,
         })
     }

@@ -116,7 +116,7 @@ impl From<&Identity> for ForwardedIdentity {
             issuer: identity.issuer().map(str::to_owned),
             owner: identity.owner().as_str().to_owned(),
             user_memory: identity.user_memory(),
-            claims: identity.claims().clone(),
+            claims: identity.owned_claims(),
             claims_omitted: Vec::new(),
         }
     }

@@ -28,10 +28,7 @@ pub struct Identity(Arc<Fields>);
 
 struct Fields {
     origin: Origin,
-    subject: String,
-    end_user: String,
     issuer: Option<String>,
-    claims: BTreeMap<String, String>,
     owner: Owner,
     basis: Basis,
     header: OnceLock<HeaderValue>,
@@ -39,6 +36,9 @@ struct Fields {
 
 enum Basis {
     Credential {
+        subject: String,
+        end_user: Option<String>,
+        claims: BTreeMap<String, String>,
         binding: CallerBinding,
         user_token: Option<SecretString>,
         validity: Option<Validity>,
@@ -46,6 +46,8 @@ enum Basis {
     Delegation {
         delegation: Delegation,
         caller: Identity,
+        /// Made on first use, which for most tokens never comes.
+        claims: OnceLock<BTreeMap<String, String>>,
     },
 }
 
@@ -60,11 +62,11 @@ impl Identity {
         Self(Arc::new(Fields {
             owner: Owner::of_credential(&credential, &binding),
             origin: credential.origin,
-            end_user: (credential.end_user).unwrap_or_else(|| credential.subject.clone()),
-            subject: credential.subject,
             issuer: credential.verified_user.map(|user| user.issuer),
-            claims: credential.claims,
             basis: Basis::Credential {
+                subject: credential.subject,
+                end_user: credential.end_user,
+                claims: credential.claims,
                 binding,
                 user_token: credential.user_token,
                 validity: credential.validity,
@@ -87,9 +89,9 @@ impl Identity {
     /// The same user and owner, with none of the trust that verification gives.
     pub(crate) fn unconfirmed(self) -> Self {
         match &self.0.basis {
-            Basis::Delegation { delegation, caller } => {
-                Self::presented_as(delegation.clone(), caller.clone(), self.0.owner, None)
-            }
+            Basis::Delegation {
+                delegation, caller, ..
+            } => Self::presented_as(delegation.clone(), caller.clone(), self.0.owner, None),
             Basis::Credential { .. } => self,
         }
     }
@@ -102,12 +104,13 @@ impl Identity {
     ) -> Self {
         Self(Arc::new(Fields {
             origin: issuer.map_or(Origin::A2aAsserted, |_| Origin::Oidc),
-            subject: delegation.user().to_owned(),
-            end_user: delegation.user().to_owned(),
             issuer: issuer.map(str::to_owned),
-            claims: delegation_claims(&delegation, &caller),
             owner,
-            basis: Basis::Delegation { delegation, caller },
+            basis: Basis::Delegation {
+                delegation,
+                caller,
+                claims: OnceLock::new(),
+            },
             header: OnceLock::new(),
         }))
     }
@@ -120,13 +123,22 @@ impl Identity {
 
     /// The user of a delegation, or else the credential's subject.
     pub fn subject(&self) -> &str {
-        &self.0.subject
+        match &self.0.basis {
+            Basis::Delegation { delegation, .. } => delegation.user(),
+            Basis::Credential { subject, .. } => subject,
+        }
     }
 
     /// The end user, for display. Equal names can be different people: store data under
     /// [`owner`](Self::owner).
     pub fn end_user(&self) -> &str {
-        &self.0.end_user
+        match &self.0.basis {
+            Basis::Credential {
+                end_user: Some(end_user),
+                ..
+            } => end_user,
+            _ => self.subject(),
+        }
     }
 
     /// A verified user's identity provider.
@@ -141,12 +153,15 @@ impl Identity {
 
     /// The claims for policy: a delegation's `a2a_delegation_*`, or else the credential's.
     pub fn claims(&self) -> &BTreeMap<String, String> {
-        &self.0.claims
+        match &self.0.basis {
+            Basis::Delegation { claims, .. } => claims.get_or_init(|| self.owned_claims()),
+            Basis::Credential { claims, .. } => claims,
+        }
     }
 
     /// One of the claims.
     pub fn claim(&self, name: &str) -> Option<&str> {
-        self.0.claims.get(name).map(String::as_str)
+        self.claims().get(name).map(String::as_str)
     }
 
     /// The key to store this caller's data under.
@@ -179,6 +194,16 @@ impl Identity {
     /// The value of `X-Procura-Identity`, which is under 8 KiB.
     pub fn header_value(&self) -> &HeaderValue {
         (self.0.header).get_or_init(|| ForwardedIdentity::from(self).encode())
+    }
+
+    /// The claims, without keeping a copy.
+    fn owned_claims(&self) -> BTreeMap<String, String> {
+        match &self.0.basis {
+            Basis::Delegation {
+                delegation, caller, ..
+            } => delegation_claims(delegation, caller),
+            Basis::Credential { claims, .. } => claims.clone(),
+        }
     }
 
     pub(crate) fn validity(&self) -> Option<Validity> {
