@@ -3,36 +3,50 @@
 use std::fmt;
 use std::sync::Arc;
 
-use moka::policy::EvictionPolicy;
+use foldhash::fast::RandomState;
+use quick_cache::Weighter;
+use quick_cache::sync::{Cache, DefaultLifecycle};
 
 use crate::VerifiedToken;
 use crate::source::Generation;
 
-/// About 7,000 delegation tokens.
 const CAPACITY_BYTES: u64 = 16 * 1024 * 1024;
+/// About how many delegation tokens that is.
+const CAPACITY_TOKENS: usize = 7_000;
 
 /// A bounded cache from a token's full text to what was read from it.
 ///
 /// An entry dies when the key set that verified it changes. It knows nothing of time, so the
 /// caller checks expiry on each hit. Use one cache for each kind of token.
-pub struct TokenCache<T>(moka::sync::Cache<Box<str>, Arc<Entry<T>>, foldhash::fast::RandomState>);
+///
+/// A flood of tokens that are used once does not push out those that are used again.
+pub struct TokenCache<T>(Cache<Box<str>, Arc<Entry<T>>, BySize, RandomState>);
 
 struct Entry<T> {
     value: T,
     verified_by: Arc<Generation>,
 }
 
+#[derive(Clone)]
+struct BySize;
+
+impl<K: AsRef<str>, V> Weighter<K, V> for BySize {
+    /// An entry holds the text, and about twice as much that is derived from it.
+    fn weight(&self, text: &K, _: &V) -> u64 {
+        text.as_ref().len() as u64 * 3 + 512
+    }
+}
+
 impl<T: Clone + Send + Sync + 'static> TokenCache<T> {
     /// An empty cache.
     pub fn new() -> Self {
-        let cache = moka::sync::Cache::<Box<str>, _>::builder()
-            .max_capacity(CAPACITY_BYTES)
-            // An entry holds the text, and about twice as much that is derived from it.
-            .weigher(|text, _| u32::try_from(text.len() * 3 + 512).unwrap_or(u32::MAX))
-            // By frequency, popular tokens that have expired would keep new ones out.
-            .eviction_policy(EvictionPolicy::lru())
-            .build_with_hasher(foldhash::fast::RandomState::default());
-        Self(cache)
+        Self(Cache::with(
+            CAPACITY_TOKENS,
+            CAPACITY_BYTES,
+            BySize,
+            RandomState::default(),
+            DefaultLifecycle::default(),
+        ))
     }
 
     /// What was stored for exactly this text, if the keys that verified it still stand.

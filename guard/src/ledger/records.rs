@@ -11,8 +11,12 @@ use std::{
     time::Duration,
 };
 
-use moka::{policy::EvictionPolicy, sync::Cache};
+use foldhash::quality::RandomState;
 use procura_verify::{Clock, Timestamp};
+use quick_cache::{
+    Weighter,
+    sync::{Cache, DefaultLifecycle},
+};
 
 use crate::{
     ownership::{Caller, Conversation},
@@ -20,7 +24,7 @@ use crate::{
 };
 
 /// Roughly how many bytes each of the two caches holds.
-const CACHE_BYTES: u64 = 4 << 20;
+const CACHE_BYTES: usize = 4 << 20;
 const BYTES_BESIDE_IDS: usize = 512;
 
 /// A record is written to last this fraction longer than its TTL, so that it needs another write
@@ -45,7 +49,7 @@ impl Record {
     }
 }
 
-type RecordCache = Cache<String, Arc<Record>, foldhash::quality::RandomState>;
+type RecordCache = Cache<String, Arc<Record>, BySize, RandomState>;
 
 /// What a record is looked up by.
 #[derive(Clone, Copy)]
@@ -153,13 +157,21 @@ impl Records {
 }
 
 fn new_cache() -> RecordCache {
-    Cache::builder()
-        .max_capacity(CACHE_BYTES)
-        .eviction_policy(EvictionPolicy::lru())
-        .weigher(|key: &String, record: &Arc<Record>| {
-            let Conversation { id, alias, .. } = &record.conversation;
-            let ids = key.len() + id.len() + alias.as_ref().map_or(0, String::len);
-            (ids + BYTES_BESIDE_IDS).try_into().unwrap_or(u32::MAX)
-        })
-        .build_with_hasher(Default::default())
+    Cache::with(
+        CACHE_BYTES / BYTES_BESIDE_IDS,
+        CACHE_BYTES as u64,
+        BySize,
+        RandomState::default(),
+        DefaultLifecycle::default(),
+    )
+}
+
+#[derive(Clone)]
+struct BySize;
+
+impl Weighter<String, Arc<Record>> for BySize {
+    fn weight(&self, key: &String, record: &Arc<Record>) -> u64 {
+        let Conversation { id, alias, .. } = &record.conversation;
+        (key.len() + id.len() + alias.as_ref().map_or(0, String::len) + BYTES_BESIDE_IDS) as u64
+    }
 }
