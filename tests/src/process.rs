@@ -35,6 +35,23 @@ impl Process {
         self.child.id()
     }
 
+    /// Its resident memory, on Linux.
+    pub fn memory_mib(&self) -> u64 {
+        self.status_kib("VmRSS:") / 1024
+    }
+
+    /// The most that [`Self::memory_mib`] has ever been.
+    pub fn peak_memory_mib(&self) -> u64 {
+        self.status_kib("VmHWM:") / 1024
+    }
+
+    fn status_kib(&self, label: &str) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid()));
+        let status = status.expect("a running process");
+        let mut words = status.split_whitespace().skip_while(|word| *word != label);
+        words.nth(1).expect(label).parse().expect("a number")
+    }
+
     /// Every whole line that it has printed so far.
     pub fn log(&self) -> String {
         let mut bytes = std::fs::read(&self.log).expect("the log");

@@ -6,4 +6,5 @@ mod cluster;
 mod guard;
 mod peers;
 mod redis;
+mod soak;
 mod tokens;
