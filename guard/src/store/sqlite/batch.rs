@@ -74,7 +74,11 @@ impl Batcher {
             let ran = tokio::task::spawn_blocking(move || (this.transact(&mut jobs), jobs));
             // Jobs that are dropped unanswered fail their callers.
             if let Ok((outcome, jobs)) = ran.await {
-                jobs.into_iter().for_each(|(_, job)| job.answer(&outcome));
+                for (access, job) in jobs {
+                    // A read that ran saw only what was committed, whatever became of the writes.
+                    let is_sound = access == Access::Read && job.has_output();
+                    job.answer(if is_sound { &Ok(()) } else { &outcome });
+                }
             }
         }
     }
@@ -87,8 +91,10 @@ impl Batcher {
         };
         let mut connection = self.connection.lock();
         let transaction = connection.transaction_with_behavior(behavior)?;
-        for (_, job) in jobs {
-            job.run(&transaction)?;
+        for turn in [Access::Read, Access::Write] {
+            for (_, job) in jobs.iter_mut().filter(|(access, _)| *access == turn) {
+                job.run(&transaction)?;
+            }
         }
         Ok(transaction.commit()?)
     }
@@ -96,6 +102,7 @@ impl Batcher {
 
 trait Job: Send {
     fn run(&mut self, connection: &Connection) -> rusqlite::Result<()>;
+    fn has_output(&self) -> bool;
     fn answer(self: Box<Self>, transaction: &Result<(), StoreError>);
 }
 
@@ -113,6 +120,10 @@ where
     fn run(&mut self, connection: &Connection) -> rusqlite::Result<()> {
         self.output = self.work.take().map(|work| work(connection)).transpose()?;
         Ok(())
+    }
+
+    fn has_output(&self) -> bool {
+        self.output.is_some()
     }
 
     fn answer(self: Box<Self>, transaction: &Result<(), StoreError>) {
