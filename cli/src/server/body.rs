@@ -2,6 +2,7 @@
 
 use std::io::{Error, ErrorKind};
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -10,6 +11,8 @@ use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 use tokio::time::{Sleep, sleep};
 use tower::BoxError;
+
+use super::seats::Serving;
 
 /// How much must arrive for the timeout to start again. Were any byte enough, a trickle would do.
 const PROGRESS: usize = 16 * 1024;
@@ -21,6 +24,7 @@ const PROGRESS: usize = 16 * 1024;
 pub(crate) struct RequestBody {
     incoming: Incoming,
     timeout: Duration,
+    serving: Arc<Serving>,
     /// Set only once there is something to wait for.
     timer: Option<Pin<Box<Sleep>>>,
     /// Bytes since the timer was last cleared.
@@ -28,10 +32,11 @@ pub(crate) struct RequestBody {
 }
 
 impl RequestBody {
-    pub(super) fn new(incoming: Incoming, timeout: Duration) -> Self {
+    pub(super) fn new(incoming: Incoming, timeout: Duration, serving: Arc<Serving>) -> Self {
         Self {
             incoming,
             timeout,
+            serving,
             timer: None,
             received: 0,
         }
@@ -48,9 +53,10 @@ impl Body for RequestBody {
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let this = self.get_mut();
         let Poll::Ready(frame) = Pin::new(&mut this.incoming).poll_frame(context) else {
-            let timer = this
-                .timer
-                .get_or_insert_with(|| Box::pin(sleep(this.timeout)));
+            let timer = this.timer.get_or_insert_with(|| {
+                this.serving.wait_for_peer();
+                Box::pin(sleep(this.timeout))
+            });
             ready!(timer.as_mut().poll(context));
             let error = Error::new(ErrorKind::TimedOut, "the request body came too slowly");
             return Poll::Ready(Some(Err(error.into())));
@@ -58,8 +64,9 @@ impl Body for RequestBody {
         if let Some(Ok(frame)) = &frame {
             this.received += frame.data_ref().map_or(0, Bytes::len);
         }
-        if this.received >= PROGRESS {
+        if this.received >= PROGRESS || frame.is_none() || this.incoming.is_end_stream() {
             (this.timer, this.received) = (None, 0);
+            this.serving.work();
         }
         Poll::Ready(frame.map(|frame| frame.map_err(Into::into)))
     }

@@ -2,11 +2,14 @@
 
 use std::net::SocketAddr;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::ConnectInfo;
+use futures_util::TryFutureExt;
 use http::{Request, Response};
 use http_body::Body;
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -16,10 +19,12 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
+use tokio_util::io::InspectReader;
 use tokio_util::sync::CancellationToken;
 use tower::{BoxError, Service, ServiceExt};
 
 use super::RequestBody;
+use super::seats::{Seat, Serving};
 
 /// Room for a 32 KiB user token, a delegation token, and whatever proxies add.
 const MAX_HEADER_BYTES: usize = 128 * 1024;
@@ -30,6 +35,7 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new().with_time(Duration::from_sec
 pub(super) struct Connection<S> {
     pub(super) service: S,
     pub(super) peer: SocketAddr,
+    pub(super) seat: Arc<Seat>,
     pub(super) read_timeout: Duration,
     pub(super) stopping: CancellationToken,
 }
@@ -44,11 +50,16 @@ where
         if let Err(error) = tune(&stream) {
             tracing::debug!(%peer, %error, "cannot set TCP options");
         }
+        let closing = self.seat.closing();
         // Boxed, so that a plain connection does not carry the memory of a TLS one.
-        let outcome = match tls {
-            Some(tls) => Box::pin(self.serve_https(stream, tls)).await,
-            None => self.serve_http(stream).await,
-        };
+        let serving = pin!(async {
+            match tls {
+                Some(tls) => Box::pin(self.serve_https(stream, tls)).await,
+                None => self.serve_http(stream).await,
+            }
+        });
+        let outcome = closing.run_until_cancelled(serving).await;
+        let outcome = outcome.unwrap_or_else(|| Err("it made way for another".into()));
         if let Err(error) = outcome {
             tracing::debug!(%peer, %error, "connection closed");
         }
@@ -67,10 +78,15 @@ where
     where
         I: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
+        let seat = Arc::clone(&self.seat);
+        let stream = InspectReader::new(stream, move |bytes: &[u8]| seat.received(bytes.len()));
         let service = service_fn(move |request: Request<Incoming>| {
-            let mut request = request.map(|body| RequestBody::new(body, self.read_timeout));
+            let serving = Serving::start(&self.seat);
+            let mut request =
+                request.map(|body| RequestBody::new(body, self.read_timeout, Arc::clone(&serving)));
             request.extensions_mut().insert(ConnectInfo(self.peer));
-            self.service.clone().oneshot(request)
+            let reply = self.service.clone().oneshot(request);
+            reply.map_ok(|reply| reply.map(|body| keeping(serving, body)))
         });
         let mut connection = pin!(
             http1::Builder::new()
@@ -87,6 +103,14 @@ where
         }
         Ok(connection.await?)
     }
+}
+
+/// The same body, length and all, which drops `serving` when it is dropped itself.
+fn keeping<B: Body>(serving: Arc<Serving>, body: B) -> impl Body<Data = B::Data, Error = B::Error> {
+    body.map_err(move |error| {
+        let _kept = &serving;
+        error
+    })
 }
 
 fn tune(stream: &TcpStream) -> std::io::Result<()> {

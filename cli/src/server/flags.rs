@@ -4,8 +4,10 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::RangedU64ValueParser;
+
 use super::Server;
-use super::listener::Timeouts;
+use super::listener::Limits;
 use super::tls::TlsFiles;
 
 #[derive(clap::Args)]
@@ -28,14 +30,20 @@ pub(crate) struct ServerFlags {
     /// How long a peer may take over a TLS handshake, a request's headers or 16 KiB of its body
     #[arg(long, env = "PROCURA_READ_TIMEOUT", help_heading = "Server")]
     #[arg(value_name = "DURATION", value_parser = timeout)]
-    #[arg(default_value_t = Timeouts::default().read.into())]
+    #[arg(default_value_t = Limits::default().read.into())]
     read_timeout: humantime::Duration,
 
     /// How long open requests may take to finish after SIGTERM
     #[arg(long, env = "PROCURA_SHUTDOWN_TIMEOUT", help_heading = "Server")]
     #[arg(value_name = "DURATION", value_parser = timeout)]
-    #[arg(default_value_t = Timeouts::default().shutdown.into())]
+    #[arg(default_value_t = Limits::default().shutdown.into())]
     shutdown_timeout: humantime::Duration,
+
+    /// How many connections to keep. Past that, the one that has been silent longest makes way
+    #[arg(long, env = "PROCURA_MAX_CONNECTIONS", help_heading = "Server")]
+    #[arg(value_name = "N", default_value_t = Limits::default().connections)]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(16..))]
+    max_connections: usize,
 }
 
 impl ServerFlags {
@@ -43,11 +51,12 @@ impl ServerFlags {
     pub(crate) fn bind(&self, name: &'static str) -> anyhow::Result<Server> {
         let files = self.tls_cert.clone().zip(self.tls_key.clone());
         let tls = files.map(|(chain, key)| TlsFiles { chain, key }.acceptor());
-        let timeouts = Timeouts {
+        let limits = Limits {
+            connections: self.max_connections,
             read: self.read_timeout.into(),
             shutdown: self.shutdown_timeout.into(),
         };
-        Server::bind_with(name, self.listen, tls.transpose()?, timeouts)
+        Server::bind_with(name, self.listen, tls.transpose()?, limits)
     }
 }
 

@@ -17,18 +17,21 @@ use tower::{BoxError, Service};
 
 use super::RequestBody;
 use super::connection::Connection;
+use super::seats::Seats;
 
 const BACKLOG: u32 = 4096;
 const ACCEPT_RETRY: Duration = Duration::from_millis(250);
 
-pub(super) struct Timeouts {
+pub(super) struct Limits {
+    pub(super) connections: usize,
     pub(super) read: Duration,
     pub(super) shutdown: Duration,
 }
 
-impl Default for Timeouts {
+impl Default for Limits {
     fn default() -> Self {
         Self {
+            connections: 8192,
             read: Duration::from_secs(30),
             // Kubernetes follows SIGTERM with SIGKILL after 30 seconds.
             shutdown: Duration::from_secs(25),
@@ -42,7 +45,7 @@ pub(crate) struct Server {
     listener: TcpListener,
     address: SocketAddr,
     tls: Option<TlsAcceptor>,
-    timeouts: Timeouts,
+    limits: Limits,
     /// Cancelled once nothing else in the process needs this server.
     released: Option<CancellationToken>,
 }
@@ -50,14 +53,14 @@ pub(crate) struct Server {
 impl Server {
     /// Opens a port for plain HTTP. `name` tells this server from the process's others in the log.
     pub(crate) fn bind(name: &'static str, address: SocketAddr) -> anyhow::Result<Self> {
-        Self::bind_with(name, address, None, Timeouts::default())
+        Self::bind_with(name, address, None, Limits::default())
     }
 
     pub(super) fn bind_with(
         name: &'static str,
         address: SocketAddr,
         tls: Option<TlsAcceptor>,
-        timeouts: Timeouts,
+        limits: Limits,
     ) -> anyhow::Result<Self> {
         // The usual soft limit of 1,024 files is only 500 proxied streams.
         if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
@@ -69,7 +72,7 @@ impl Server {
             address: listener.local_addr()?,
             listener,
             tls,
-            timeouts,
+            limits,
             released: None,
         })
     }
@@ -109,6 +112,7 @@ impl Server {
         let mut signals = StopSignals::new().context("cannot watch for signals")?;
         let stopping = CancellationToken::new();
         let connections = TaskTracker::new();
+        let seats = Seats::new(self.limits.connections);
         tracing::info!(server = self.name, url = self.url(), "listening");
 
         let mut stop = Box::pin(async {
@@ -118,14 +122,16 @@ impl Server {
             }
         });
         loop {
-            let (stream, peer) = tokio::select! {
-                accepted = accept(&self.listener) => accepted,
+            let seated = async { (accept(&self.listener).await, seats.take().await) };
+            let ((stream, peer), seat) = tokio::select! {
+                seated = seated => seated,
                 () = &mut stop => break,
             };
             let connection = Connection {
                 service: service.clone(),
                 peer,
-                read_timeout: self.timeouts.read,
+                seat,
+                read_timeout: self.limits.read,
                 // A token of its own, so that connections do not contend for one lock.
                 stopping: stopping.child_token(),
             };
@@ -139,7 +145,7 @@ impl Server {
         connections.close();
         tokio::select! {
             () = connections.wait() => return Ok(()),
-            () = sleep(self.timeouts.shutdown) => {}
+            () = sleep(self.limits.shutdown) => {}
             () = signals.next() => {}
         }
         let open = connections.len();

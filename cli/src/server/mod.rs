@@ -4,6 +4,7 @@ mod body;
 mod connection;
 mod flags;
 mod listener;
+mod seats;
 mod tls;
 
 pub(crate) use body::RequestBody;
