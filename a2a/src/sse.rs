@@ -10,6 +10,7 @@ use http::header::CONTENT_TYPE;
 use crate::protocol::EVENT_STREAM;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+const KEPT_BUFFER: usize = 16 * 1024;
 
 /// Whether the headers announce a stream of events.
 pub fn is_event_stream(headers: &HeaderMap) -> bool {
@@ -165,7 +166,12 @@ impl SseDecoder {
 
     /// Whether a stream that ended here would have been cut inside an event.
     pub fn is_mid_event(&self) -> bool {
-        self.event_size > 0 || !self.unread.is_empty()
+        self.buffered() > 0
+    }
+
+    /// How many bytes it holds that are in no frame yet.
+    pub fn buffered(&self) -> usize {
+        self.event_size + self.unread.len()
     }
 
     fn next_line(&mut self) -> Result<Option<BytesMut>, EventTooLarge> {
@@ -220,7 +226,10 @@ impl SseDecoder {
     }
 
     fn end_event(&mut self) -> Option<SseFrame> {
-        self.event_size = 0;
+        // Otherwise a quiet stream would keep the buffer that its largest event needed.
+        if std::mem::take(&mut self.event_size) > self.unread.len().max(KEPT_BUFFER) {
+            self.unread = BytesMut::from(&*self.unread);
+        }
         self.event.data = self.data.take().unwrap_or_default().freeze();
         let event = std::mem::take(&mut self.event);
         (event != SseEvent::default()).then_some(SseFrame::Event(event))

@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use http::{HeaderName, HeaderValue, uri::PathAndQuery};
 use procura_a2a::Routes;
+use procura_buffer::{Budget, DEFAULT_BUDGET};
 use procura_verify::{Clock, Identity, Verifier};
 use url::Url;
 
@@ -33,6 +34,7 @@ pub struct GuardBuilder {
     ttl: Duration,
     clock: Clock,
     max_body: usize,
+    max_buffered: usize,
     card: CardSettings,
     rpc_paths: Vec<String>,
     rest_prefixes: Vec<String>,
@@ -75,6 +77,7 @@ impl GuardBuilder {
             ttl: DEFAULT_CONVERSATION_TTL,
             clock: Clock::system(),
             max_body: DEFAULT_MAX_BODY,
+            max_buffered: DEFAULT_BUDGET,
             card: CardSettings::default(),
             rpc_paths: Vec::new(),
             rest_prefixes: Vec::new(),
@@ -119,6 +122,13 @@ impl GuardBuilder {
     /// The size in bytes of the largest A2A request, reply or event.
     pub fn max_body(mut self, bytes: usize) -> Self {
         self.max_body = bytes;
+        self
+    }
+
+    /// How many bytes of requests over 64 KiB are held at once, and as many again of replies and
+    /// events: 128 MiB unless configured. Past that they wait their turn.
+    pub fn max_buffered(mut self, bytes: usize) -> Self {
+        self.max_buffered = bytes;
         self
     }
 
@@ -218,6 +228,8 @@ impl GuardBuilder {
             card: self.card,
             added_headers: self.added_headers,
             max_body: self.max_body,
+            requests: Budget::new(self.max_buffered),
+            replies: Budget::new(self.max_buffered),
             metrics: Metrics::default(),
         })))
     }

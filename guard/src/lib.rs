@@ -20,7 +20,6 @@
 //!
 //! Around a [`Proxy`], the same layer is a sidecar for an agent in any language.
 
-mod body;
 mod builder;
 mod gate;
 mod headers;

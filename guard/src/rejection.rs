@@ -19,6 +19,8 @@ pub(crate) enum Rejection {
     Malformed(&'static str),
     #[error("the request body is over the limit of {0} bytes")]
     TooLarge(usize),
+    #[error(transparent)]
+    NoRoom(#[from] procura_buffer::NoRoom),
     #[error("context expired")]
     ForeignConversation,
     #[error("task not found")]
@@ -65,6 +67,7 @@ impl Rejection {
                 (StatusCode::BAD_REQUEST, "invalid_request")
             }
             Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
+            Self::NoRoom(_) => (StatusCode::SERVICE_UNAVAILABLE, "no_room"),
             Self::ForeignConversation => (StatusCode::BAD_REQUEST, "context_expired"),
             Self::ForeignTask => (StatusCode::NOT_FOUND, "task_not_found"),
             #[cfg(feature = "policy")]
@@ -87,6 +90,7 @@ impl Rejection {
             Self::AgentDown(error) | Self::Withheld(error) => {
                 tracing::warn!(reason, error, "a call failed");
             }
+            Self::NoRoom(error) => tracing::warn!(reason, %error, "a call failed"),
             // The verifier has logged why.
             Self::Unauthenticated(_) => {}
             #[cfg(feature = "policy")]

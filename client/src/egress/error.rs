@@ -43,6 +43,8 @@ pub(super) enum Refusal {
     InvalidUserName,
     #[error("the request body is over the limit of {0} bytes")]
     TooLarge(usize),
+    #[error(transparent)]
+    NoRoom(#[from] procura_buffer::NoRoom),
     #[error("the request body broke off")]
     BrokenBody,
     #[error(transparent)]
@@ -63,6 +65,7 @@ impl Refusal {
             }
             Self::UnknownHandle => (StatusCode::FORBIDDEN, "unknown_handle"),
             Self::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
+            Self::NoRoom(_) => (StatusCode::SERVICE_UNAVAILABLE, "no_room"),
             Self::BrokenBody | Self::Invalid(_) => (StatusCode::BAD_REQUEST, "invalid_request"),
             Self::Failed(failure) => class_of(failure),
         }

@@ -17,6 +17,7 @@ use axum::Router;
 use axum::extract::{Request, State};
 use axum::response::IntoResponse;
 use parking_lot::RwLock;
+use procura_buffer::{Budget, DEFAULT_BUDGET};
 
 use self::handles::Handles;
 pub use self::layer::WithCallHandle;
@@ -42,6 +43,8 @@ pub struct Egress(Arc<Shared>);
 struct Shared {
     client: RwLock<Client>,
     handles: Handles,
+    requests: Budget,
+    replies: Budget,
 }
 
 impl Egress {
@@ -50,6 +53,8 @@ impl Egress {
         Self(Arc::new(Shared {
             client: RwLock::new(client),
             handles: Handles::new(),
+            requests: Budget::new(DEFAULT_BUDGET),
+            replies: Budget::new(DEFAULT_BUDGET),
         }))
     }
 

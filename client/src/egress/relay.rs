@@ -7,9 +7,9 @@ use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use percent_encoding::percent_decode_str;
 use procura_a2a::{CARD_PATHS, Call, Method, is_event_stream};
+use procura_buffer::{Budget, ReadError, Room, discard};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use url::Url;
@@ -22,18 +22,16 @@ use crate::agent::Agent;
 use crate::outbound::Intent;
 use crate::tools::tool_for;
 use crate::transport::MAX_REPLY;
-use crate::{Caller, Client};
+use crate::{Caller, Client, Failure};
 
 const MAX_REQUEST: usize = MAX_REPLY;
-/// How long an agent may go on sending a refused body. Closing at once would reset its connection.
-const LINGER: Duration = Duration::from_secs(2);
 
 impl Egress {
     pub(super) async fn relay(&self, request: Request) -> Result<Response, Refusal> {
         let (mut head, body) = request.into_parts();
         let authority = headers::local_authority(&head)?;
         // Before any other refusal, which an agent that is still sending would not get to read.
-        let body = read_request(body).await?;
+        let (body, _room) = read_request(&self.0.requests, body).await?;
         let uri = head.uri.clone();
         let (name, below) = split_name(uri.path());
         let client = self.client();
@@ -73,21 +71,23 @@ impl Egress {
         };
         let answer = async {
             let permit = client.0.outbound.permit(&intent).await?;
-            let mut reply = permit.send(&request).await?;
+            let reply = permit.send(&request).await?;
             let (status, headers) = (reply.status(), reply::headers(&reply));
             let body = if status.is_success() && call.method() == Method::GetExtendedAgentCard {
-                let body = reply::whole(&mut reply).await?;
-                (call.rewrite_card_reply(body, |card| mount.rewrite(card, &root()))?).into()
+                let (body, room) = reply::whole(reply, &self.0.replies).await?;
+                let card = call.rewrite_card_reply(body, |card| mount.rewrite(card, &root()));
+                room.send(card.map_err(Failure::from)?)
             } else if status.is_success() && is_event_stream(&headers) {
-                reply::stream(reply, limit)
+                reply::stream(reply, self.0.replies.clone(), limit)
             } else {
-                reply::whole(&mut reply).await?.into()
+                let (body, room) = reply::whole(reply, &self.0.replies).await?;
+                room.send(body)
             };
             let mut response = Response::new(body);
             (*response.status_mut(), *response.headers_mut()) = (status, headers);
             Ok(response)
         };
-        Ok(limit.bound(answer).await?)
+        limit.bound(answer).await
     }
 }
 
@@ -106,16 +106,15 @@ fn find<'a>(client: &'a Client, name: &str) -> Result<(&'a Agent, &'a Url), Refu
     found.ok_or_else(|| Refusal::UnknownClient(names()))
 }
 
-async fn read_request(mut body: Body) -> Result<Bytes, Refusal> {
-    match Limited::new(&mut body, MAX_REQUEST).collect().await {
-        Ok(whole) => Ok(whole.to_bytes()),
-        Err(error) if error.is::<LengthLimitError>() => {
-            let discard = async move { while let Some(Ok(_)) = body.frame().await {} };
-            tokio::spawn(tokio::time::timeout(LINGER, discard));
-            Err(Refusal::TooLarge(MAX_REQUEST))
+async fn read_request(budget: &Budget, mut body: Body) -> Result<(Bytes, Room), Refusal> {
+    budget.read(&mut body, MAX_REQUEST).await.map_err(|error| {
+        discard(body);
+        match error {
+            ReadError::TooLarge => Refusal::TooLarge(MAX_REQUEST),
+            ReadError::NoRoom(error) => error.into(),
+            ReadError::Broken(_) => Refusal::BrokenBody,
         }
-        Err(_) => Err(Refusal::BrokenBody),
-    }
+    })
 }
 
 /// What policy sees as `body`: the `query` of a tool call, and what it sees of an inbound one.

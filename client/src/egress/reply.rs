@@ -4,16 +4,18 @@ use std::time::Duration;
 
 use axum::body::Body;
 use bytes::{Bytes, BytesMut};
-use futures_util::stream;
+use futures_util::{TryStreamExt, stream};
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName};
+use procura_buffer::{Budget, ReadError, Room};
 use procura_verify::header::DELEGATION;
 use reqwest::Response;
 use tokio::time::Instant;
 
+use super::error::Refusal;
 use super::headers::relayed;
 use crate::Failure;
-use crate::transport::{MAX_REPLY, read_body, redact, sent_secrets};
+use crate::transport::{MAX_REPLY, redact, sent_secrets};
 
 const DISTINCT_KEY_BYTES: usize = 16;
 
@@ -27,11 +29,11 @@ pub(super) struct Limit {
 impl Limit {
     pub(super) async fn bound<T>(
         self,
-        work: impl Future<Output = Result<T, Failure>>,
-    ) -> Result<T, Failure> {
+        work: impl Future<Output = Result<T, Refusal>>,
+    ) -> Result<T, Refusal> {
         let left = self.timeout.saturating_sub(self.started.elapsed());
         let outcome = tokio::time::timeout(left, work).await;
-        outcome.unwrap_or(Err(Failure::Timeout(self.timeout)))
+        outcome.unwrap_or(Err(Failure::Timeout(self.timeout).into()))
     }
 }
 
@@ -42,38 +44,48 @@ pub(super) fn headers(reply: &Response) -> HeaderMap {
         .collect()
 }
 
-pub(super) async fn whole(reply: &mut Response) -> Result<Bytes, Failure> {
-    let body = read_body(reply).await?;
-    Ok(without_secrets(reply, body))
+pub(super) async fn whole(reply: Response, budget: &Budget) -> Result<(Bytes, Room), Refusal> {
+    let mut reply = http::Response::from(reply);
+    match budget.read(reply.body_mut(), MAX_REPLY).await {
+        Ok((body, room)) => Ok((without_secrets(&reply.into(), body), room)),
+        Err(ReadError::TooLarge) => Err(Failure::TooLarge(MAX_REPLY).into()),
+        Err(ReadError::NoRoom(error)) => Err(error.into()),
+        Err(ReadError::Broken(error)) => Err(Failure::from(error).into()),
+    }
 }
 
 /// Each line as it arrives. An agent that leaves drops the reply, which closes its connection.
-pub(super) fn stream(reply: Response, limit: Limit) -> Body {
+pub(super) fn stream(reply: Response, budget: Budget, limit: Limit) -> Body {
     let lines = Lines {
         reply,
+        budget,
         unfinished: BytesMut::new(),
     };
-    Body::from_stream(stream::try_unfold(lines, move |mut lines| async move {
+    let pieces = stream::try_unfold(lines, move |mut lines| async move {
         let piece = limit.bound(lines.next()).await;
         let piece = piece.inspect_err(|error| tracing::warn!(%error, "an onward stream broke"))?;
-        Ok::<_, Failure>(piece.map(|piece| (piece, lines)))
-    }))
+        Ok::<_, Refusal>(piece.map(|piece| (piece.into_data_stream(), lines)))
+    });
+    Body::from_stream(pieces.map_err(axum::Error::new).try_flatten())
 }
 
 /// A stream in pieces that end where lines do, so that no secret is split between two.
 struct Lines {
     reply: Response,
+    budget: Budget,
     unfinished: BytesMut,
 }
 
 impl Lines {
-    async fn next(&mut self) -> Result<Option<Bytes>, Failure> {
+    async fn next(&mut self) -> Result<Option<Body>, Refusal> {
+        let mut room = Room::default();
         let length = loop {
             let held = self.unfinished.len();
             if held > MAX_REPLY {
-                return Err(Failure::TooLarge(MAX_REPLY));
+                return Err(Failure::TooLarge(MAX_REPLY).into());
             }
-            let Some(chunk) = self.reply.chunk().await? else {
+            self.budget.cover(&mut room, held, MAX_REPLY).await?;
+            let Some(chunk) = self.reply.chunk().await.map_err(Failure::from)? else {
                 break held;
             };
             self.unfinished.extend_from_slice(&chunk);
@@ -82,7 +94,11 @@ impl Lines {
             }
         };
         let lines = self.unfinished.split_to(length).freeze();
-        Ok((length > 0).then(|| without_secrets(&self.reply, lines)))
+        if !room.is_empty() {
+            // Otherwise a quiet stream would keep the buffer that its longest line needed.
+            self.unfinished = BytesMut::from(&*self.unfinished);
+        }
+        Ok((length > 0).then(|| room.send(without_secrets(&self.reply, lines))))
     }
 }
 

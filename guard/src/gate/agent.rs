@@ -6,12 +6,11 @@ use axum::body::Body;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::{HeaderMap, Request, Response, header::CONTENT_ENCODING};
+use procura_buffer::{ReadError, Room};
 use tower::{BoxError, Service, ServiceExt};
 
-use crate::{
-    body::{self, BodyError},
-    rejection::Rejection,
-};
+use super::Gate;
+use crate::rejection::Rejection;
 
 pub(crate) trait Agent: Sync {
     fn send(&self, request: Request<Body>) -> BoxFuture<'_, Result<Response<Body>, Rejection>>;
@@ -49,18 +48,22 @@ pub(super) fn require_uncompressed(headers: &HeaderMap) -> Result<(), Rejection>
     }
 }
 
-/// Reads a whole reply of at most `limit` bytes.
-pub(super) async fn buffer(
-    reply: Response<Body>,
-    limit: usize,
-) -> Result<Response<Bytes>, Rejection> {
-    let (head, mut body) = reply.into_parts();
-    require_uncompressed(&head.headers)?;
-    match body::read(&mut body, limit).await {
-        Ok(bytes) => Ok(Response::from_parts(head, bytes)),
-        Err(BodyError::Broken(error)) => Err(agent_down(&error)),
-        Err(BodyError::TooLarge) => Err(Rejection::withheld(format_args!(
-            "it is over the limit of {limit} bytes"
-        ))),
+impl Gate {
+    /// Reads a whole reply of the agent's.
+    pub(super) async fn buffer(
+        &self,
+        reply: Response<Body>,
+    ) -> Result<(Response<Bytes>, Room), Rejection> {
+        let (head, mut body) = reply.into_parts();
+        require_uncompressed(&head.headers)?;
+        let limit = self.max_body;
+        match self.replies.read(&mut body, limit).await {
+            Ok((bytes, room)) => Ok((Response::from_parts(head, bytes), room)),
+            Err(ReadError::Broken(error)) => Err(agent_down(&error)),
+            Err(ReadError::NoRoom(error)) => Err(error.into()),
+            Err(ReadError::TooLarge) => Err(Rejection::withheld(format_args!(
+                "it is over the limit of {limit} bytes"
+            ))),
+        }
     }
 }

@@ -10,11 +10,11 @@ use http::{
     request::Parts,
 };
 use procura_a2a::{Call, Method, Reply, Routes, is_event_stream};
+use procura_buffer::ReadError;
 use procura_verify::Identity;
 
 use super::{Agent, Gate, Outcome, agent, events};
 use crate::{
-    body::{self, BodyError},
     ledger::{Admission, Ids},
     ownership::Caller,
     rejection::Rejection,
@@ -42,18 +42,21 @@ impl Gate {
     ) -> Outcome {
         let (learned, route) = self.resolve(agent, &head).await?;
         head.headers.remove(EXPECT);
-        let body = body::read(body, self.max_body)
+        let (body, room) = self
+            .requests
+            .read(body, self.max_body)
             .await
             .map_err(|error| match error {
-                BodyError::TooLarge => Rejection::TooLarge(self.max_body),
-                BodyError::Broken(_) => Rejection::Malformed("the request body broke off"),
+                ReadError::NoRoom(error) => error.into(),
+                ReadError::TooLarge => Rejection::TooLarge(self.max_body),
+                ReadError::Broken(_) => Rejection::Malformed("the request body broke off"),
             })?;
         let call = learned.routes.inspect(route, &head, body)?;
         let answer = self.answer(agent, &learned.routes, &call, identity, head);
         Ok(match answer.await {
             Ok(Answer::Whole(response)) => response,
             Ok(Answer::Stream(response, admitted)) => {
-                events::relay(Arc::clone(self), call, admitted, response)
+                events::relay(Arc::clone(self), call, room, admitted, response)
             }
             Err(rejection) => self.note(rejection).into_response_to(&call),
         })
@@ -85,7 +88,8 @@ impl Gate {
             return Ok(Answer::Stream(reply, admitted));
         }
 
-        let (mut reply, body) = agent::buffer(reply, self.max_body).await?.into_parts();
+        let (reply, room) = self.buffer(reply).await?;
+        let (mut reply, body) = reply.into_parts();
         let length = body.len();
         let body = match (call.read_reply(body.clone()), public_url) {
             (Ok(read), Some(url)) if !read.is_error() && reply.status.is_success() => call
@@ -99,7 +103,7 @@ impl Gate {
         if body.len() != length {
             reply.headers.remove(CONTENT_LENGTH);
         }
-        Ok(Answer::Whole(Response::from_parts(reply, body.into())))
+        Ok(Answer::Whole(Response::from_parts(reply, room.send(body))))
     }
 
     async fn admit(

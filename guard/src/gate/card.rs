@@ -14,7 +14,7 @@ use http::{
 use procura_a2a::{CARD_PATHS, Card, Routes, SecurityScheme};
 use url::Url;
 
-use super::{Agent, Gate, Outcome, agent};
+use super::{Agent, Gate, Outcome};
 use crate::rejection::Rejection;
 
 #[derive(Default)]
@@ -106,7 +106,8 @@ impl Gate {
             let mut request = Request::new(Body::empty());
             *request.uri_mut() = Uri::try_from(path).map_err(|_| Rejection::UnknownRoute)?;
             *request.headers_mut() = headers.clone();
-            agent::buffer(agent.send(request).await?, self.max_body).await
+            let (card, _room) = self.buffer(agent.send(request).await?).await?;
+            Ok::<_, Rejection>(card)
         };
         let [current, older] = CARD_PATHS;
         match &self.card.path {

@@ -3,7 +3,7 @@
 //! The agent's stream is read only when the caller is ready for more, and is dropped with the
 //! caller's.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{mem, sync::Arc};
 
 use axum::body::Body;
 use bytes::Bytes;
@@ -11,6 +11,7 @@ use futures_util::stream;
 use http::Response;
 use http_body_util::BodyExt;
 use procura_a2a::{Call, SseDecoder, SseFrame};
+use procura_buffer::Room;
 
 use super::{Gate, agent::agent_down, call::Admitted};
 use crate::{metrics::OpenStream, rejection::Rejection};
@@ -21,12 +22,18 @@ struct Relay {
     admitted: Admitted,
     source: Body,
     decoder: SseDecoder,
+    /// For the event being read, once it is large.
+    room: Room,
+    /// What is left of a large event.
+    sending: Option<Body>,
+    _room_of_call: Room,
     _counted: OpenStream,
 }
 
 pub(super) fn relay(
     gate: Arc<Gate>,
     call: Call,
+    room_of_call: Room,
     admitted: Admitted,
     reply: Response<Body>,
 ) -> Response<Body> {
@@ -34,6 +41,9 @@ pub(super) fn relay(
         let relay = Box::new(Relay {
             decoder: SseDecoder::new(gate.max_body),
             _counted: gate.metrics.open_stream(),
+            room: Room::default(),
+            sending: None,
+            _room_of_call: room_of_call,
             gate,
             call,
             admitted,
@@ -46,16 +56,29 @@ pub(super) fn relay(
 /// The status has been sent already, so a failure becomes a last event.
 async fn step(
     relay: Option<Box<Relay>>,
-) -> Option<(Result<Bytes, Infallible>, Option<Box<Relay>>)> {
+) -> Option<(Result<Bytes, axum::Error>, Option<Box<Relay>>)> {
     let mut relay = relay?;
-    let (frame, rest) = match relay.next_frame().await {
-        Ok(frame) => (frame?, Some(relay)),
-        Err(rejection) => {
-            let event = relay.gate.note(rejection).into_event_of(&relay.call);
-            (SseFrame::Event(event), None)
+    loop {
+        if let Some(event) = &mut relay.sending
+            && let Some(piece) = event.frame().await
+        {
+            let piece = piece.map(|piece| piece.into_data().unwrap_or_default());
+            let rest = piece.is_ok().then_some(relay);
+            return Some((piece, rest));
         }
-    };
-    Some((Ok(frame.encode()), rest))
+        relay.sending = None;
+        let frame = match relay.next_frame().await {
+            Ok(frame) => frame?.encode(),
+            Err(rejection) => {
+                let event = relay.gate.note(rejection).into_event_of(&relay.call);
+                return Some((Ok(event.encode()), None));
+            }
+        };
+        if relay.room.is_empty() {
+            return Some((Ok(frame), Some(relay)));
+        }
+        relay.sending = Some(mem::take(&mut relay.room).send(frame));
+    }
 }
 
 impl Relay {
@@ -79,6 +102,10 @@ impl Relay {
             if let Some(frame) = self.decoder.next_frame().map_err(Rejection::withheld)? {
                 return Ok(Some(frame));
             }
+            let (gate, length) = (&self.gate, self.decoder.buffered());
+            gate.replies
+                .cover(&mut self.room, length, gate.max_body)
+                .await?;
             match self.source.frame().await {
                 Some(Ok(piece)) => self.decoder.push(&piece.into_data().unwrap_or_default()),
                 Some(Err(error)) => return Err(agent_down(&error)),

@@ -8,8 +8,9 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use futures_util::{StreamExt, stream};
 use http::{Request, Response, StatusCode, header::CONTENT_LENGTH, request::Parts};
 use procura_a2a::{Call, InvalidReply, Task, TaskPage};
+use procura_buffer::Room;
 
-use super::{Agent, Gate, Outcome, agent, call::Admitted};
+use super::{Agent, Gate, Outcome, call::Admitted};
 use crate::{ledger::Objection, ownership::Caller, rejection::Rejection, store::TaskQuery};
 
 /// How many tasks one list may fetch, whether or not they pass its filters.
@@ -67,6 +68,8 @@ impl Gate {
             .map(|id| async move { (self.fetch_task(agent, call, list, head, &id).await, id) })
             .buffered(CONCURRENT_FETCHES.min(query.page_size + 1));
         let (mut tasks, mut bytes, mut last_task) = (Vec::new(), 0, None);
+        // Not from the replies' budget, which the page must leave free for its own fetches.
+        let mut room = Room::default();
         let mut candidates = records.total;
         while let Some((fetched, id)) = fetches.next().await {
             let has_room = tasks.len() < query.page_size && bytes < self.max_body;
@@ -75,6 +78,7 @@ impl Gate {
                 Some((task, size)) if has_room => {
                     tasks.push(task);
                     bytes += size;
+                    self.requests.cover(&mut room, bytes, self.max_body).await?;
                 }
                 Some(_) if must_count => {}
                 Some(_) => break,
@@ -91,7 +95,7 @@ impl Gate {
             next_page_token: last_task.map(|last_task| PageToken { total, last_task }.encode()),
             total_size: total,
         };
-        Ok(call.list_reply(&query, &page).map(Body::from))
+        Ok(call.list_reply(&query, &page).map(|page| room.send(page)))
     }
 
     /// `None` if the agent has forgotten the task, or its record has just expired.
@@ -110,7 +114,8 @@ impl Gate {
             Ok(admission) => admission,
         };
         let reply: Response<_> = agent.send(get_task(call, head, id)).await?;
-        let (reply, body) = agent::buffer(reply, self.max_body).await?.into_parts();
+        let (reply, _room) = self.buffer(reply).await?;
+        let (reply, body) = reply.into_parts();
         if reply.status == StatusCode::NOT_FOUND {
             return Ok(None);
         }

@@ -13,11 +13,12 @@ use std::{mem, net::SocketAddr, sync::Arc};
 
 use axum::{body::Body, extract::ConnectInfo};
 use http::{HeaderName, HeaderValue, Request, Response, request::Parts};
+use procura_buffer::{Budget, discard};
 use procura_verify::{Identity, Verifier, header::IDENTITY};
 
 pub(crate) use self::{agent::Agent, card::CardSettings, routes::RouteTable};
 use crate::{
-    body, headers,
+    headers,
     ledger::Ledger,
     metrics::Metrics,
     open_paths::{self, Access, OpenPaths},
@@ -34,6 +35,8 @@ pub(crate) struct Gate {
     pub(crate) card: CardSettings,
     pub(crate) added_headers: Vec<AddedHeader>,
     pub(crate) max_body: usize,
+    pub(crate) requests: Budget,
+    pub(crate) replies: Budget,
     pub(crate) metrics: Metrics,
     #[cfg(feature = "policy")]
     pub(crate) policies: Option<procura_policy::Policies>,
@@ -56,7 +59,7 @@ impl Gate {
         let (head, mut body) = request.into_parts();
         let outcome = self.dispatch(agent, head, &mut body).await;
         outcome.unwrap_or_else(|rejection| {
-            body::discard(body);
+            discard(body);
             self.note(rejection).into_response()
         })
     }

@@ -19,6 +19,12 @@ pub(super) struct GuardFlags {
     #[arg(value_parser = size, default_value = "16MiB")]
     max_body: usize,
 
+    /// How much of requests over 64 KiB to hold in memory at once, and as much again of replies.
+    /// Past that they wait their turn
+    #[arg(long, env = "PROCURA_MAX_BUFFERED", value_name = "SIZE")]
+    #[arg(value_parser = size, default_value = "128MiB")]
+    max_buffered: usize,
+
     /// Where the agent serves its card, if not at /.well-known/agent-card.json or agent.json
     #[arg(long, env = "PROCURA_CARD_PATH", value_name = "PATH")]
     card_path: Option<String>,
@@ -92,6 +98,7 @@ impl GuardFlags {
         let mut guard = guard
             .conversation_ttl(self.conversation_ttl.into())
             .max_body(self.max_body)
+            .max_buffered(self.max_buffered)
             .private_card(self.private_card);
         guard = self
             .card_path
