@@ -243,7 +243,7 @@ async fn a_request_that_never_ends_does_not_stop_shutdown() {
 }
 
 /// `mint` as the `"$@"` of a shell script.
-fn under_shell(script: &str, mint: &Command) -> Command {
+pub(crate) fn under_shell(script: &str, mint: &Command) -> Command {
     let mut shell = Command::new("sh");
     shell.args(["-c", script, "sh"]).arg(binary());
     shell.args(mint.as_std().get_args());

@@ -1,0 +1,94 @@
+//! A full disk, played by a limit on the size of the files that a process writes.
+
+use futures_util::future::join_all;
+use procura_tests::{LocalSetup, Server, procura, run};
+use serde_json::Value;
+use tokio::process::Command;
+
+use super::rig::{Door, agent};
+use crate::serving::under_shell;
+
+/// With the signal ignored, a write past the limit fails as it does on a full disk.
+fn with_files_up_to(kib: usize, command: &Command) -> Command {
+    let blocks = kib * 2;
+    under_shell(
+        &format!(r#"trap '' XFSZ; ulimit -f {blocks}; exec "$@""#),
+        command,
+    )
+}
+
+async fn assert_knows(door: &Door, task: &Value) {
+    let poll = format!(r#"{{"id":0,"method":"GetTask","jsonrpc":"2.0","params":{{"id":{task}}}}}"#);
+    let (status, body) = door.post(poll).await;
+    assert!(
+        status == 200 && body.contains("result"),
+        "{task}: {status} {body}"
+    );
+}
+
+#[tokio::test]
+async fn the_guard_withholds_what_it_cannot_record_and_serves_what_it_has() {
+    let setup = LocalSetup::new();
+    let token = setup.user_token("alice", "support");
+    let mut command = setup.guard("support", &agent().await);
+    let mut guard = Server::start(&mut with_files_up_to(256, &command)).await;
+    let door = Door::of_guard(&guard, &token);
+    let mut tasks = Vec::new();
+    let (status, refusal) = loop {
+        match door.post(door.ordinary.clone()).await {
+            (200, body) => {
+                let mut reply: Value = serde_json::from_str(&body).unwrap();
+                tasks.push(reply["result"]["task"]["id"].take());
+                assert!(tasks.len() < 10_000, "the disk never filled");
+            }
+            refusal => break refusal,
+        }
+    };
+    assert!(
+        status == 503 && !refusal.contains("contextId"),
+        "{status} {refusal}"
+    );
+    assert!(tasks.len() > 5);
+    guard.wait_for_log("store_unavailable").await;
+    drop(guard);
+
+    // Nothing is cached now, so these reads go to the database together with writes that fail.
+    let guard = Server::start(&mut with_files_up_to(256, &command)).await;
+    let door = Door::of_guard(&guard, &token);
+    let writers = join_all((0..8).map(async |_| {
+        loop {
+            assert_eq!(door.post(door.ordinary.clone()).await.0, 503);
+        }
+    }));
+    let reader = async {
+        for task in &tasks {
+            assert_knows(&door, task).await;
+        }
+    };
+    tokio::select! { _ = writers => {}, () = reader => {} }
+    drop(guard);
+
+    let guard = Server::start(&mut command).await;
+    let door = Door::of_guard(&guard, &token);
+    join_all(tasks.iter().map(|task| assert_knows(&door, task))).await;
+    door.assert_serves().await;
+}
+
+#[tokio::test]
+async fn the_mint_keeps_its_keys_and_goes_on_signing() {
+    let setup = LocalSetup::new();
+    let state = setup.folder.path("mint-state");
+    let keys = |action| procura(["keys", action, "--state-dir", &state]);
+    let mint = Server::start(&mut with_files_up_to(4, &setup.mint())).await;
+    let before = run(&mut keys("list")).await.success();
+
+    let rotation = run(&mut with_files_up_to(0, &keys("rotate"))).await;
+    rotation.assert_error("File too large");
+    assert_eq!(run(&mut keys("list")).await.success(), before);
+    // Its log fills up too.
+    for _ in 0..40 {
+        setup.delegation(&mint, "alice", "support", "billing").await;
+    }
+    assert!(mint.log().lines().count() < 40);
+    assert_ne!(run(&mut keys("rotate")).await.success(), before);
+}
