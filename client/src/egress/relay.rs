@@ -1,7 +1,5 @@
 //! The way of one request from the agent to a target, and of its reply.
 
-use std::time::Duration;
-
 use axum::body::Body;
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
