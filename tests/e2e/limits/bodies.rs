@@ -80,7 +80,7 @@ async fn stalled_readers_do_not_fill_the_egress() {
     let rig = Rig::start(&[], &[]).await;
     crowd(
         &rig,
-        (0..48).map(|_| stall_reading(&rig.egress, SEND, 15 * MIB)),
+        (0..48).map(|n| stall_reading(&rig.egress, [SEND, STREAM][n % 2], 15 * MIB)),
         9,
     )
     .await;

@@ -83,7 +83,7 @@ impl Driver {
         }
     }
 
-    /// One call, of which about one in six is bad.
+    /// One call, which may be a bad one.
     pub(super) fn step(&mut self) -> Result<(), Outage> {
         let user = self.random.usize(..self.users.len());
         let way = [Way::ToSupport, Way::Onward, Way::Delegated][self.random.usize(..3)];

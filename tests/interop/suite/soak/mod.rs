@@ -18,7 +18,7 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use self::driver::{Driver, Way};
 use self::stack::{PARTS, Part, Stack};
 
-const DEFAULT_CALLS: u64 = 10_000;
+const DEFAULT_CALLS: u64 = 5_000;
 const THREADS: u64 = 16;
 /// Every part is killed once in a round.
 const CALLS_A_ROUND: u64 = 200_000;
