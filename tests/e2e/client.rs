@@ -409,7 +409,7 @@ async fn a_command_line_that_cannot_work_says_why() {
             .collect::<Vec<_>>()
     };
     for (flags, cause) in [
-        (Vec::new(), "or --workflow FILE"),
+        (Vec::new(), "or else --workflow FILE"),
         (
             vec!["--workflow".into(), setup.folder.path("absent.yaml")],
             "absent.yaml",
