@@ -110,3 +110,15 @@ async fn its_inventor_keeps_an_id_that_the_agent_later_issues_to_another() {
     );
     assert_eq!(seen_context(&world), private);
 }
+
+#[tokio::test]
+async fn a_reply_in_another_of_the_callers_conversations_shows_that_ones_id() {
+    let world = World::new();
+    world.send(ALICE, json!({"contextId": "first"})).await;
+    let private = seen_context(&world);
+    world
+        .agent
+        .will_give(json!({"message": {"contextId": private}}));
+    let answer = world.send(ALICE, json!({"contextId": "second"})).await;
+    assert_eq!(answer.result()["message"]["contextId"], "first");
+}

@@ -3,7 +3,7 @@
 use http::StatusCode;
 use serde_json::json;
 
-use crate::support::{ALICE, BOB, World, builder, envelope};
+use crate::support::{ALICE, BOB, Who, World, builder, envelope};
 
 #[tokio::test]
 async fn a_reply_that_names_anothers_id_is_withheld() {
@@ -123,4 +123,53 @@ async fn the_agents_own_errors_reach_the_caller() {
     let throttled = world.send(ALICE, json!({})).await;
     throttled.assert_failed(429, "slow down");
     assert_eq!(throttled.headers["retry-after"], "3");
+}
+
+#[tokio::test]
+async fn a_follow_up_task_that_names_no_conversation_joins_the_first_ones() {
+    let world = World::new();
+    let (context, task) = world.start(ALICE).await;
+    let (other_context, _) = world.start(ALICE).await;
+    world.agent.will_give(json!({"task": {"id": "follow-up"}}));
+    assert!(
+        world
+            .send(ALICE, json!({"taskId": task}))
+            .await
+            .is_success()
+    );
+
+    let within = |context| world.send(ALICE, json!({"contextId": context, "taskId": "follow-up"}));
+    assert!(within(&other_context).await.is_task_not_found());
+    world.agent.will_give(json!({"task": {"id": "follow-up"}}));
+    assert!(within(&context).await.is_success());
+}
+
+#[tokio::test]
+async fn a_reply_that_regroups_ids_from_before_a_restart_records_the_new_ones() {
+    let state = tempfile::tempdir().unwrap();
+    let restart = || World::with(builder().state_dir(state.path()));
+    let (context, task) = restart().start(Who::Direct("alice")).await;
+
+    let world = restart();
+    world
+        .agent
+        .will_give(json!({"task": {"id": task, "contextId": "new"}}));
+    assert!(world.send(ALICE, json!({})).await.is_success());
+    assert!(
+        world
+            .send(BOB, json!({"contextId": "new"}))
+            .await
+            .is_context_expired()
+    );
+    drop(world);
+
+    let world = restart();
+    for _ in 0..2 {
+        world
+            .agent
+            .will_give(json!({"task": {"id": "new", "contextId": context}}));
+    }
+    assert!(world.send(ALICE, json!({})).await.is_success());
+    assert!(world.get_task(BOB, "new").await.is_task_not_found());
+    assert!(world.get_task(ALICE, "new").await.is_success());
 }

@@ -259,3 +259,19 @@ fn an_embedders_credential_is_tried_first_and_loses_reserved_claims() {
     );
     assert_eq!(verdict(&verifier, bearer("k")), "accepted");
 }
+
+#[test]
+fn a_header_names_a_user_in_512_bytes_with_no_control_characters() {
+    let verifier = behind_proxy(
+        &World::new(),
+        Credentials::new().edge_trust(EdgeTrust::default()),
+    );
+    for (user, accepted) in [
+        ("x".repeat(512), true),
+        ("x".repeat(513), false),
+        ("a\tb".into(), false),
+    ] {
+        let outcome = verifier.check(&headers(&[("x-user-id", &user)]), PROXY);
+        assert_eq!(outcome.is_ok(), accepted);
+    }
+}

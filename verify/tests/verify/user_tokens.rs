@@ -1,7 +1,9 @@
 //! Users' own JWTs as a credential.
 
 use procura_verify::testing::TestMint;
-use procura_verify::{BuildError, Credentials, Oidc, Origin, Timestamp, Verifier};
+use procura_verify::{
+    BuildError, Credentials, KeySource, Oidc, Origin, Timestamp, TrustedIssuer, Verifier,
+};
 use secrecy::ExposeSecret;
 use serde_json::json;
 
@@ -162,4 +164,44 @@ fn an_issuer_that_could_never_be_fetched_fails_the_build() {
         Err(BuildError::Provider(_))
     ));
     assert!(build("http://127.0.0.1:1").is_ok());
+}
+
+#[test]
+fn a_changed_issuer_ends_the_old_ones_tokens() {
+    let (world, next) = (World::new(), TestMint::new());
+    let next_issuer = TrustedIssuer::new("https://next.test", KeySource::fixed(next.key_set()));
+    let builder = world.builder(Credentials::new().oidc(oidc()));
+    let verifier = builder.trusted_issuer(next_issuer).build().unwrap();
+    let claims = json!({"iss": "https://next.test", "sub": "alice", "aud": "billing", "exp": 4e9});
+    let tokens = [world.user_token(json!({})), next.sign("JWT", &claims)];
+    let accepted = || {
+        tokens
+            .each_ref()
+            .map(|token| check(&verifier, bearer(token)).is_ok())
+    };
+
+    assert_eq!(accepted(), [true, false]);
+    verifier.set_credentials(Credentials::new().oidc(Oidc::new("https://next.test", "billing")));
+    assert_eq!(accepted(), [false, true]);
+}
+
+#[test]
+fn a_reload_in_an_outage_keeps_the_providers_keys() {
+    let (world, issuer) = (World::new(), "http://127.0.0.1:1");
+    let for_audience = |audience| Credentials::new().oidc(Oidc::new(issuer, audience));
+    let verifier = world.verifier(for_audience("other"));
+    let token = world.user_token(json!({"iss": issuer}));
+    assert_eq!(verdict(&verifier, bearer(&token)), "keys_unavailable");
+
+    verifier
+        .provider_keys()
+        .unwrap()
+        .replace(world.provider.key_set());
+    for credentials in [
+        for_audience("billing"),
+        for_audience("billing").client_key(key("k")),
+    ] {
+        verifier.set_credentials(credentials);
+        assert_eq!(verdict(&verifier, bearer(&token)), "accepted");
+    }
 }
