@@ -125,6 +125,11 @@ fn the_user_claim_decides_the_owner_whatever_the_claim_mapping_shows() {
             ("alice", "alice"),
         ),
         (
+            mapped.clone(),
+            json!({"oid": "object-1", "email": ""}),
+            ("alice", "alice"),
+        ),
+        (
             mapped,
             json!({"oid": "object-1", "email": "a@example.com"}),
             ("alice", "a@example.com"),
