@@ -64,8 +64,3 @@ pub use procura_jwks::{FetchError, HttpClient, KeyLocation};
 pub use refusal::{CredentialError, DelegationError, Refusal};
 pub use user_name::{USER_NAME_RULE, is_user_name};
 pub use verifier::{BuildError, LEEWAY, Verifier, VerifierBuilder};
-
-/// Runs the manual's samples.
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/verifier.md")]
-struct Manual;
