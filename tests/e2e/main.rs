@@ -8,6 +8,7 @@ mod guard;
 mod interface;
 mod limits;
 mod local_setup;
+mod manual;
 mod mint;
 mod serving;
 mod verify;

@@ -108,7 +108,7 @@ pub async fn paste(text: &str) -> Output {
     run(isolated("bash").args(["-euo", "pipefail", "-c", &script])).await
 }
 
-fn isolated(program: impl AsRef<OsStr>) -> Command {
+pub(crate) fn isolated(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     for (name, _) in env::vars_os() {
         if name.as_encoded_bytes().starts_with(b"PROCURA_") {

@@ -7,6 +7,7 @@ mod egress;
 mod folder;
 mod issuer;
 mod local_setup;
+pub mod manual;
 mod process;
 mod server;
 mod sidecar;

@@ -8,9 +8,7 @@ use procura_guard::Guard;
 use procura_interop::a2a_peers::{Agent, Driver, Sdk};
 use procura_interop::{OidcProvider, TokenShape, installed, source};
 use procura_manifests::Snapshot;
-use procura_tests::{
-    Folder, LocalSetup, Process, Server, binary, eventually, free_port, http_client, paste, serve,
-};
+use procura_tests::{LocalSetup, Process, Server, eventually, free_port, http_client, serve};
 use procura_verify::{Identity, Verifier};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -268,48 +266,4 @@ async fn every_sdk_converses_through_the_egress() {
             assert!(text.contains("one two three"), "{case:?}: {text}");
         }
     }
-}
-
-/// The manual's commands, but on free ports and with the packages that are installed already.
-#[tokio::test]
-async fn the_manuals_commands_print_what_it_says() {
-    let page = std::fs::read_to_string(source("../../docs/any-language.md")).unwrap();
-    let blocks = |language| {
-        let blocks = page
-            .split("```")
-            .filter_map(move |it| it.strip_prefix(language));
-        blocks.filter(|block| !block.contains(" install "))
-    };
-    let mut commands = String::from_iter(blocks("sh\n"));
-    let mut moves = String::new();
-    for port in [
-        "9000", "9001", "9002", "9003", "9101", "9102", "9103", "9201", "9202",
-    ] {
-        let free = free_port();
-        for before in [" ", ":", "="] {
-            commands = commands.replace(&format!("{before}{port}"), &format!("{before}{free}"));
-        }
-        moves += &format!("s/:{port}/:{free}/;");
-    }
-    let python = installed("example-python/bin/python");
-    let commands = commands
-        .replace("examples/python/.venv/bin/python", python.to_str().unwrap())
-        .replace(
-            "cd chain",
-            &format!("cd chain; sed -i '{moves}' manifests/agents.yaml"),
-        );
-
-    let folder = Folder::new();
-    for (name, original) in [
-        ("procura", binary()),
-        ("node", installed("nodejs/bin/node")),
-        ("examples", source("../../examples")),
-    ] {
-        std::os::unix::fs::symlink(original, folder.path(name)).unwrap();
-    }
-    let root = folder.path("");
-    let script = format!("cd '{root}'; export PATH=$PWD:$PATH no_proxy=127.0.0.1\n{commands}");
-    let indented = String::from_iter(script.lines().map(|line| format!("    {line}\n")));
-    let printed = paste(&indented).await.success();
-    assert_eq!(Some(printed.as_str()), blocks("text\n").nth(1));
 }

@@ -4,6 +4,7 @@ mod chain;
 mod client;
 mod cluster;
 mod guard;
+mod manual;
 mod peers;
 mod redis;
 mod soak;

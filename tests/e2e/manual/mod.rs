@@ -1,0 +1,4 @@
+//! The README and `docs/`, held to the product.
+
+mod reference;
+mod samples;

@@ -1,0 +1,73 @@
+//! Holds the manual to the product.
+//!
+//! | A block of | Is |
+//! |---|---|
+//! | `rust` | A doctest of this package |
+//! | `sh` | Run by a [`Reader`], in one shell with the page's other commands |
+//! | `text` or `json`, after commands | What they print. A word with `…` stands for any |
+//! | Any language, whose first line is a comment with a path | Saved for the commands after it |
+//!
+//! Anything else must be in [`NOT_RUN`].
+
+mod page;
+mod reader;
+mod stand_in;
+
+pub use page::{Block, Page, repository};
+pub use reader::Reader;
+
+/// Pages that `tests/interop` follows, since they need outside software. `tests/e2e` follows the rest.
+pub const INTEROP_PAGES: [&str; 4] = [
+    "docs/any-language.md",
+    "docs/kubernetes.md",
+    "docs/replicas.md",
+    "docs/verifier.md",
+];
+
+/// Pages that tell the reader to follow another one first.
+const CONTINUES: [(&str, &str); 6] = [
+    ("docs/client.md", "docs/guard.md"),
+    ("docs/guard.md", "docs/commands.md"),
+    ("docs/policy.md", "docs/commands.md"),
+    ("docs/replicas.md", "docs/commands.md"),
+    ("docs/replicas.md", "docs/datarobot.md"),
+    ("docs/verifier.md", "docs/commands.md"),
+];
+
+/// A page, the start of a command or of a block that is not run, and why.
+#[rustfmt::skip]
+pub const NOT_RUN: &[(&str, &str, &str)] = &[
+    ("README.md", "cargo test", "it would run itself"),
+    ("docs/any-language.md", "user ──▶", "a diagram"),
+    ("docs/any-language.md", "python3 -m venv", "tests/interop installs the same lists in its cache"),
+    ("docs/any-language.md", "examples/python/.venv/bin/pip", "the same"),
+    ("docs/any-language.md", "npm install", "the same"),
+    ("docs/concepts.md", "sequenceDiagram", "a diagram"),
+    ("docs/kubernetes.md", "docker ", "the tests have no container runtime"),
+    ("docs/limits.md", "cargo build --release", "CI runs the soak with fewer calls, in a debug build"),
+    ("docs/limits.md", "PROCURA_BIN=", "the same"),
+    ("docs/mint.md", "{\n  \"version\"", "a stored format, which the tests of procura-jwks pin"),
+    ("docs/performance.md", "bench/run", "it needs idle cores and takes minutes"),
+];
+
+macro_rules! doctests {
+    ($($module:ident: $page:literal,)*) => {
+        /// The pages whose Rust blocks are doctests.
+        pub const DOCTEST_PAGES: &[&str] = &[$($page),*];
+        $(
+            #[cfg(doctest)]
+            #[doc = include_str!(concat!("../../../", $page))]
+            mod $module {}
+        )*
+    };
+}
+
+doctests! {
+    any_language: "docs/any-language.md",
+    client: "docs/client.md",
+    datarobot: "docs/datarobot.md",
+    guard: "docs/guard.md",
+    mint: "docs/mint.md",
+    replicas: "docs/replicas.md",
+    verifier: "docs/verifier.md",
+}
