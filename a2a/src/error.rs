@@ -37,6 +37,8 @@ pub struct AgentError {
     pub message: String,
     /// The `reason` of its ErrorInfo, such as `TASK_NOT_FOUND`.
     pub reason: Option<String>,
+    /// Settled on arrival, since a caller may take secrets out of `message`.
+    is_context_expired: bool,
 }
 
 impl AgentError {
@@ -48,21 +50,24 @@ impl AgentError {
             other => other.map(std::slice::from_ref).unwrap_or_default(),
         };
         let message = error["message"].as_str().or(error.as_str());
+        let (code, message) = (
+            error["code"].as_i64().unwrap_or_default(),
+            message.unwrap_or("no message"),
+        );
+        let reason = details.iter().find_map(|detail| detail["reason"].as_str());
         Self {
-            code: error["code"].as_i64().unwrap_or_default(),
-            message: message.unwrap_or("no message").to_owned(),
-            reason: details
-                .iter()
-                .find_map(|detail| detail["reason"].as_str())
-                .map(str::to_owned),
+            code,
+            message: message.to_owned(),
+            reason: reason.map(str::to_owned),
+            is_context_expired: reason == Some(CONTEXT_EXPIRED)
+                || (code == Code::InvalidParams as i64
+                    && message.to_lowercase().contains("context")),
         }
     }
 
     /// Whether the agent no longer has the conversation, so that the message should start another.
     pub fn is_context_expired(&self) -> bool {
-        self.reason.as_deref() == Some(CONTEXT_EXPIRED)
-            || (self.code == Code::InvalidParams as i64
-                && self.message.to_lowercase().contains("context"))
+        self.is_context_expired
     }
 
     /// Whether the agent does not know the task.

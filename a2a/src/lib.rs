@@ -28,6 +28,7 @@ mod call;
 mod card;
 mod error;
 mod json;
+pub mod path;
 mod protocol;
 mod reply;
 mod request;
@@ -35,17 +36,14 @@ mod routes;
 mod sse;
 mod update;
 
-pub use call::{
-    Call, InvalidRequest, ListQuery, MAX_ID_LENGTH, MAX_TASK_IDS, Refusal, Task, TaskPage,
-};
+pub use call::{Call, InvalidRequest, ListQuery, MAX_ID_LENGTH, Refusal, Task, TaskPage};
 pub use card::{
     CARD_PATHS, Card, ClientCredentials, Interface, InvalidCard, SecurityScheme, Skill,
 };
 pub use error::{AgentError, InvalidReply};
-pub use json::MAX_DEPTH;
 pub use protocol::{Binding, Dialect, Method, TaskState};
 pub use reply::Reply;
 pub use request::{Message, Request};
-pub use routes::{Route, Routes, lenient_segments};
+pub use routes::{Route, Routes};
 pub use sse::{EventTooLarge, SseDecoder, SseEvent, SseFrame, is_event_stream};
 pub use update::{Artifact, Update, UpdateKind};

@@ -24,7 +24,7 @@ pub enum Dialect {
 
 impl Dialect {
     /// Names the dialect in a request. No header means 0.3.
-    pub(crate) fn announce(self, headers: &mut HeaderMap) {
+    pub fn announce(self, headers: &mut HeaderMap) {
         if self == Self::V1 {
             let name = HeaderName::from_static("a2a-version");
             headers.insert(name, HeaderValue::from_static("1.0"));
@@ -90,7 +90,7 @@ impl Method {
     }
 
     /// The JSON-RPC name in a dialect.
-    pub fn name_in(self, dialect: Dialect) -> &'static str {
+    pub(crate) fn name_in(self, dialect: Dialect) -> &'static str {
         let (current, older) = match self {
             Self::SendMessage => ("SendMessage", "message/send"),
             Self::SendStreamingMessage => ("SendStreamingMessage", "message/stream"),

@@ -1,5 +1,7 @@
 //! The requests that a caller sends.
 
+use std::fmt;
+
 use bytes::Bytes;
 use http::HeaderMap;
 use http::header::{ACCEPT, CONTENT_TYPE};
@@ -26,7 +28,7 @@ pub struct Message<'a> {
 }
 
 /// An HTTP request that lacks only its credentials.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Request {
     /// The HTTP method.
     pub method: http::Method,
@@ -36,6 +38,13 @@ pub struct Request {
     pub headers: HeaderMap,
     /// Empty for a GET.
     pub body: Bytes,
+}
+
+/// Leaves out the query, the headers and the body, which may hold secrets.
+impl fmt::Debug for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Request({} {})", self.method, self.url.path())
+    }
 }
 
 impl Interface {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use http::uri::PathAndQuery;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
+use crate::path::lenient_segments;
 use crate::{Binding, Card, Dialect, Interface, Method};
 
 const DEFAULT_RPC_PATHS: [&str; 2] = ["/", "/a2a"];
@@ -79,11 +80,17 @@ impl Routes {
     /// Adds the paths of a card's interfaces. A card cannot admit a tenant.
     pub fn learn(&mut self, card: &Card) {
         for interface in card.interfaces() {
-            match (interface.binding, interface.dialect) {
-                (Binding::JsonRpc, _) => self.add_rpc_path(interface.url.path()),
-                (Binding::Rest, Dialect::V1) => self.add_rest_prefix(interface.url.path()),
-                (Binding::Rest, _) => add(&mut self.old_rest_prefixes, interface.url.path().into()),
-            }
+            self.add_interface(interface);
+        }
+    }
+
+    /// Adds an interface's path, but not its tenant. REST in 0.3 is reserved and not served.
+    pub fn add_interface(&mut self, interface: &Interface) {
+        let path = interface.url.path();
+        match (interface.binding, interface.dialect) {
+            (Binding::JsonRpc, _) => self.add_rpc_path(path),
+            (Binding::Rest, Dialect::V1) => self.add_rest_prefix(path),
+            (Binding::Rest, _) => add(&mut self.old_rest_prefixes, path.into()),
         }
     }
 
@@ -240,17 +247,6 @@ fn decode(segment: &str) -> Option<String> {
         && !text.ends_with(":cancel")
         && !text.ends_with(":subscribe");
     is_plain.then(|| text.into_owned())
-}
-
-/// A path as the most forgiving server reads it: decoded twice, in lower case, split at
-/// backslashes too, and without `;` parameters or empty segments.
-pub fn lenient_segments(path: &str) -> Vec<String> {
-    let once = percent_decode_str(path).decode_utf8_lossy();
-    let twice = percent_decode_str(&once).decode_utf8_lossy();
-    (twice.split(['/', '\\']))
-        .filter_map(|segment| Some(segment.split(';').next()?.trim().to_lowercase()))
-        .filter(|segment| !segment.is_empty())
-        .collect()
 }
 
 /// Whether lenient segments start like a REST route of 1.0, of 0.3 or of the Rust SDK's aliases.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
@@ -66,6 +67,14 @@ impl Room {
         self.0.is_none()
     }
 
+    /// The same bytes, which keep this room until their last clone is dropped.
+    pub fn attach(self, bytes: Bytes) -> Bytes {
+        if self.is_empty() {
+            return bytes;
+        }
+        Bytes::from_owner(Housed { bytes, _room: self })
+    }
+
     /// Gives back what a body of `length` bytes does not need.
     pub(crate) fn shrink_to(&mut self, length: usize) {
         if let Some(permit) = &mut self.0 {
@@ -77,6 +86,17 @@ impl Room {
     /// A body that waits takes whatever is free, so this holds whenever one does.
     pub(crate) fn is_in_a_full_budget(&self) -> bool {
         (self.0.as_ref()).is_some_and(|permit| permit.semaphore().available_permits() == 0)
+    }
+}
+
+struct Housed {
+    bytes: Bytes,
+    _room: Room,
+}
+
+impl AsRef<[u8]> for Housed {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
     }
 }
 

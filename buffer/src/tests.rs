@@ -85,3 +85,13 @@ async fn a_stalled_reader_loses_its_room_only_when_another_needs_it() {
         assert!(whole == is_served.then(|| bytes(MIB)));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn attached_room_lasts_as_long_as_its_bytes() {
+    let budget = Budget::new(LIMIT);
+    let (body, room) = read(&budget, bytes(LIMIT)).await.unwrap();
+    let part = room.attach(body).slice(..1);
+    assert!(read(&budget, bytes(LIMIT)).await.is_err());
+    drop(part);
+    read(&budget, bytes(LIMIT)).await.unwrap();
+}

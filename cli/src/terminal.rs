@@ -50,6 +50,14 @@ pub(crate) fn escaped(text: &str) -> impl Display {
     })
 }
 
+/// A moment as people and manifests write it, unless it is out of that range.
+pub(crate) fn rfc_3339(moment: procura_verify::Timestamp) -> Option<String> {
+    let moment = time::OffsetDateTime::from_unix_timestamp(moment.unix()).ok()?;
+    moment
+        .format(&time::format_description::well_known::Rfc3339)
+        .ok()
+}
+
 #[cfg(test)]
 mod tests {
     use super::escaped;

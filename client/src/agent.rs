@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use http::header::{ACCEPT, AUTHORIZATION};
 use http::{HeaderMap, HeaderValue, StatusCode};
-use procura_a2a::{CARD_PATHS, Card, Interface};
+use procura_a2a::path::{below, has_dot_segment, under};
+use procura_a2a::{CARD_PATHS, Card, Dialect, Interface};
 use url::Url;
 
 use crate::fingerprint::Fingerprint;
 use crate::loads::Loads;
 use crate::target::Location;
-use crate::transport::{Transport, shown, under, within};
+use crate::transport::{Transport, shown, within};
 use crate::{CallError, Caller, ConfigError, Failure, Target};
 
 const CARD_LIFE: Duration = Duration::from_secs(60);
@@ -37,6 +38,21 @@ impl Agent {
             transport,
             cards,
         })
+    }
+
+    /// Goes on with the cards that `earlier` has fetched, if it is the same agent.
+    pub(crate) fn inherit_cards(&mut self, earlier: &Self) {
+        if let (
+            Location::Direct { url, card_path },
+            Location::Direct {
+                url: old_url,
+                card_path: old_path,
+            },
+        ) = (&self.target.location, &earlier.target.location)
+            && (&self.target.name, url, card_path) == (&earlier.target.name, old_url, old_path)
+        {
+            self.cards = earlier.cards.clone();
+        }
     }
 
     pub(crate) fn failed(&self, cause: Failure) -> CallError {
@@ -80,17 +96,16 @@ impl Agent {
 
     /// The interface to call. Only the registry may say that it is on another origin.
     pub(crate) fn interface(&self, card: &Card) -> Result<Interface, Failure> {
-        let preferred = card.preferred_interface().cloned();
+        let preferred = card.preferred_interface();
         match (&self.target.location, preferred) {
-            (Location::Direct { url, .. }, Some(interface)) => Ok(Interface {
-                url: confine(&interface.url, url),
-                ..interface
-            }),
+            (Location::Direct { url, .. }, Some(interface)) => {
+                Ok(interface.with_url(confine(&interface.url, url)))
+            }
             (Location::Direct { url, .. }, None) if card.interfaces().is_empty() => {
                 Ok(Interface::hybrid(url))
             }
             #[cfg(feature = "datarobot")]
-            (Location::Registry(_), Some(interface)) => Ok(interface),
+            (Location::Registry(_), Some(interface)) => Ok(interface.clone()),
             (_, None) => Err(Failure::NoInterface),
         }
     }
@@ -104,7 +119,7 @@ impl Agent {
         let mut headers = HeaderMap::new();
         headers.insert(ACCEPT, HeaderValue::from_static("application/json"));
         // A server that speaks both versions shows its 0.3 card to those who do not ask.
-        headers.insert("a2a-version", HeaderValue::from_static("1.0"));
+        Dialect::V1.announce(&mut headers);
         if let Some(value) = self
             .target
             .credential
@@ -177,14 +192,11 @@ pub(crate) fn confine(advertised: &Url, configured: &Url) -> Url {
 }
 
 pub(crate) fn lies_under(path: &str, configured: &Url) -> bool {
-    let folder = configured.path().trim_end_matches('/');
-    path.strip_prefix(folder).is_some_and(|rest| {
-        // A gateway may read `..%2F` or `..;` as a step out of the folder.
-        let rest = rest.to_ascii_lowercase();
-        let climbs = ["..", "%2e", "%2f", "%5c"]
-            .iter()
-            .any(|form| rest.contains(form));
-        (rest.is_empty() || rest.starts_with('/')) && !climbs
+    below(configured.path(), path).is_some_and(|rest| {
+        // A gateway may route by the decoded path, or by the one that is written.
+        let hides_slash = (rest.as_bytes().windows(3))
+            .any(|it| it.eq_ignore_ascii_case(b"%2f") || it.eq_ignore_ascii_case(b"%5c"));
+        !has_dot_segment(rest) && !hides_slash
     })
 }
 
@@ -204,6 +216,9 @@ mod tests {
             ("https://gw.test/team/a2a/../admin", "/team/a2a/"),
             ("https://gw.test/team/a2a/..%2Fadmin", "/team/a2a/"),
             ("https://gw.test/team/a2a/..;/admin", "/team/a2a/"),
+            ("https://gw.test/team/a2a/%252e%252e/admin", "/team/a2a/"),
+            ("https://gw.test/team/a2a/a%2Fb", "/team/a2a/"),
+            ("https://gw.test/team/a2a/v1..2", "/team/a2a/v1..2"),
         ] {
             let url = confine(&advertised.parse().unwrap(), &configured);
             assert_eq!(

@@ -1,5 +1,6 @@
 //! Putting a client together.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use tokio::task::JoinSet;
@@ -81,13 +82,12 @@ impl ClientBuilder {
 
     /// A client for a server: the registry's cards are fetched now, and kept fresh in the
     /// background until the client is dropped. If fetching fails, that is logged and no error.
-    #[cfg(feature = "datarobot")]
     pub async fn start(self) -> Result<Client, ConfigError> {
-        let Parts {
-            mut shared,
-            registry,
-        } = self.assemble()?;
-        if let Some(registry) = registry {
+        let parts = self.assemble()?;
+        #[cfg_attr(not(feature = "datarobot"), expect(unused_mut))]
+        let mut shared = parts.shared;
+        #[cfg(feature = "datarobot")]
+        if let Some(registry) = parts.registry {
             if let Err(cause) = registry.prefetch().await {
                 tracing::warn!("agent card prefetch failed: {cause}");
             }
@@ -109,9 +109,8 @@ impl ClientBuilder {
         #[cfg(feature = "datarobot")]
         let targets = targets.chain(groups);
 
-        let agents = targets.map(|target| Agent::new(target, transport.clone()));
         let shared = Shared {
-            toolbox: Toolbox::new(agents.collect::<Result<_, _>>()?),
+            toolbox: Toolbox::new(agents(targets, &transport)?),
             outbound: Outbound {
                 transport,
                 mint: self.mint,
@@ -127,4 +126,43 @@ impl ClientBuilder {
             registry,
         })
     }
+}
+
+impl Client {
+    /// A client like this one, but of `targets` alone and with no conversations. It shares this
+    /// one's connections, mint and policies, and the cards of the targets that have not moved.
+    pub fn with_targets(
+        &self,
+        targets: impl IntoIterator<Item = Target>,
+    ) -> Result<Self, ConfigError> {
+        let mut agents = agents(targets, &self.0.outbound.transport)?;
+        for agent in &mut agents {
+            for earlier in &self.0.toolbox.agents {
+                agent.inherit_cards(earlier);
+            }
+        }
+        Ok(Self(Arc::new(Shared {
+            toolbox: Toolbox::new(agents),
+            outbound: self.0.outbound.clone(),
+            conversations: Conversations::new(),
+            _tasks: JoinSet::new(),
+        })))
+    }
+}
+
+fn agents(
+    targets: impl IntoIterator<Item = Target>,
+    transport: &Transport,
+) -> Result<Vec<Agent>, ConfigError> {
+    let mut names = HashSet::new();
+    let agents = targets.into_iter().map(|target| {
+        if !names.insert(target.name.clone()) {
+            return Err(ConfigError(format!(
+                "two targets are named {:?}",
+                target.name
+            )));
+        }
+        Agent::new(target, transport.clone())
+    });
+    agents.collect()
 }

@@ -82,7 +82,7 @@ impl Call<'_> {
         progress: &mut Progress<'_>,
     ) -> Result<(), Failure> {
         let mut decoder = SseDecoder::new(MAX_REPLY);
-        while let Some(chunk) = stream.chunk().await? {
+        while let Some(chunk) = stream.chunk().await.map_err(Failure::connection)? {
             decoder.push(&chunk);
             while let Some(frame) = decoder
                 .next_frame()

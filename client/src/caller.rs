@@ -51,7 +51,7 @@ impl Caller {
     #[cfg(feature = "datarobot")]
     #[must_use]
     pub fn with_gateway_token(mut self, inbound: &http::HeaderMap) -> Self {
-        let header = inbound.get("x-datarobot-external-access-token");
+        let header = inbound.get(procura_verify::header::reserved::GATEWAY_TOKEN);
         let token = header.and_then(|value| crate::credential::bare_token(value.to_str().ok()?));
         self.access_token = token
             .map(|token| Arc::new(token.into()))

@@ -58,8 +58,8 @@ impl Credential {
 /// The token in `text`, which may have `Bearer` before it.
 pub(crate) fn bare_token(text: &str) -> Option<&str> {
     let text = text.trim();
-    let token = match text.split_once(' ') {
-        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => token.trim_start(),
+    let token = match text.split_once(' ').unwrap_or((text, "")) {
+        (scheme, token) if scheme.eq_ignore_ascii_case("bearer") => token.trim_start(),
         _ => text,
     };
     (!token.is_empty()).then_some(token)

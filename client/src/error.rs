@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use http::StatusCode;
 use procura_a2a::{AgentError, InvalidReply, TaskState};
+use procura_jwks::FetchError;
+use procura_jwks::plumbing::Causes;
 
 use crate::{MintError, ToolProblem};
 
@@ -137,19 +139,19 @@ impl From<InvalidReply> for Failure {
     }
 }
 
-impl From<reqwest::Error> for Failure {
-    fn from(error: reqwest::Error) -> Self {
-        Self::Connection(with_causes(&error.without_url()))
+impl Failure {
+    pub(crate) fn connection(error: reqwest::Error) -> Self {
+        Self::Connection(Causes(&error.without_url()).to_string())
     }
-}
 
-/// An error and each of its sources, on one line.
-pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
-    let causes = std::iter::successors(Some(error), |error| error.source());
-    causes
-        .map(ToString::to_string)
-        .collect::<Vec<_>>()
-        .join(": ")
+    /// A body that broke off or is too large. The URL is left out, since its query may be a key.
+    pub(crate) fn of_body(error: FetchError) -> Self {
+        match error {
+            FetchError::TooLarge { limit, .. } => Self::TooLarge(limit),
+            FetchError::Unreachable { cause, .. } => Self::Connection(cause),
+            other => Self::Connection(other.to_string()),
+        }
+    }
 }
 
 /// A configuration that cannot be used. The message names the cause.

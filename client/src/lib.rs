@@ -61,7 +61,7 @@ pub use builder::ClientBuilder;
 pub use caller::Caller;
 pub use client::{Client, Conversation};
 #[cfg(feature = "egress")]
-pub use egress::{Egress, WithCallHandle};
+pub use egress::{Egress, EgressBuilder, WithCallHandle};
 pub use error::{CallError, ConfigError, Failure};
 pub use mint_client::{
     AssertedUser, DelegationToken, Grant, MintClient, MintError, Subject, read_token_file,

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 /// Keys are fingerprints, so this bounds memory too.
 const CAPACITY: u64 = 10_000;
 
+#[derive(Clone)]
 pub(crate) struct Loads<K, V, E>(moka::future::Cache<K, Loaded<V, E>>);
 
 #[derive(Clone)]

@@ -5,13 +5,14 @@
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, StatusCode};
 use procura_a2a::{Card, Request};
-use procura_verify::{AgentName, header};
+use procura_verify::{AgentName, Refusal, header};
 use reqwest::Response;
 use serde_json::Value;
 
 use crate::transport::{Redirects, Transport, read_body, with_body};
 use crate::{Caller, DelegationToken, Failure, MintClient, Subject, Target};
 
+#[derive(Clone)]
 pub(crate) struct Outbound {
     pub(crate) transport: Transport,
     pub(crate) mint: Option<MintClient>,
@@ -121,7 +122,7 @@ impl Permit<'_> {
             let body = read_body(&mut response).await?;
             // This refusal comes before the agent sees the message, so sending again is safe. A body
             // that only quotes it may come from an agent whose own onward call failed halfway.
-            let token_refused = body.trim_ascii() == b"invalid delegation token";
+            let token_refused = body.trim_ascii() == Refusal::INVALID_DELEGATION.as_bytes();
             if token_refused {
                 delegation
                     .mint

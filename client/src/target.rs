@@ -1,5 +1,6 @@
 //! An agent that may be called, whichever file described it.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,6 +10,7 @@ use secrecy::SecretString;
 use url::Url;
 
 use crate::credential::Credential;
+use crate::transport::shown;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -28,7 +30,7 @@ pub struct Target {
 }
 
 /// Where a target's card is found.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) enum Location {
     Direct {
         url: Url,
@@ -36,6 +38,16 @@ pub(crate) enum Location {
     },
     #[cfg(feature = "datarobot")]
     Registry(crate::datarobot::RegistryEntry),
+}
+
+impl fmt::Debug for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Direct { url, .. } => shown(url).fmt(f),
+            #[cfg(feature = "datarobot")]
+            Self::Registry(entry) => entry.fmt(f),
+        }
+    }
 }
 
 /// Which tools a target gives.
@@ -91,9 +103,8 @@ impl Target {
                 tracing::warn!("a2a client {:?} is not ready: {cause}", client.name);
             });
             let mut target = Self::new(&client.name, url.ok()?.clone());
-            if client.expose_as_tools {
-                target.audience.clone_from(&client.target);
-            } else {
+            target.audience = client.delegates_to().cloned();
+            if !client.expose_as_tools {
                 target.exposure = Exposure::Hidden;
             }
             if let Some(secret) = &client.secret {

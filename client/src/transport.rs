@@ -4,10 +4,11 @@ use std::env;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
-use http::header::LOCATION;
+use bytes::Bytes;
+use http::header::{AUTHORIZATION, LOCATION};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use procura_a2a::Request;
+use procura_verify::{HttpClient, header::DELEGATION};
 use reqwest::{Certificate, Response};
 use url::Url;
 
@@ -18,6 +19,8 @@ use crate::{ConfigError, Failure};
 /// The most that a reply, an event, or the text of a whole stream may hold.
 pub(crate) const MAX_REPLY: usize = 16 << 20;
 const MAX_REDIRECTS: usize = 5;
+/// A shorter header from policy is no key, and would be found in all sorts of text.
+const SHORTEST_INJECTED_SECRET: usize = 8;
 
 /// Which redirects a request may follow.
 #[derive(Clone, Copy, PartialEq)]
@@ -107,10 +110,11 @@ impl Transport {
             *attempt.headers_mut() = request.headers.clone();
             attempt.headers_mut().extend(added.clone());
             *attempt.body_mut() = (!request.body.is_empty()).then(|| request.body.clone().into());
-            let mut response = self.pool(&request.url)?.execute(attempt).await?;
+            let pool = self.pool(&request.url).map_err(Failure::connection)?;
+            let mut response = pool.execute(attempt).await.map_err(Failure::connection)?;
 
             let Some(location) = redirect_location(&response) else {
-                let secrets = (added.iter().filter(|(_, value)| value.is_sensitive()))
+                let secrets = (added.iter().filter(|(name, value)| is_secret(name, value)))
                     .map(|(name, value)| (name.clone(), value.clone()));
                 response
                     .extensions_mut()
@@ -157,6 +161,14 @@ impl Transport {
     }
 }
 
+fn is_secret(name: &HeaderName, value: &HeaderValue) -> bool {
+    is_credential(name) || (value.is_sensitive() && value.len() >= SHORTEST_INJECTED_SECRET)
+}
+
+pub(crate) fn is_credential(name: &HeaderName) -> bool {
+    [AUTHORIZATION, DELEGATION].contains(name)
+}
+
 pub(crate) async fn within<T>(
     limit: Duration,
     work: impl Future<Output = Result<T, Failure>>,
@@ -175,14 +187,8 @@ fn redirect_location(response: &Response) -> Option<Url> {
 
 /// Reads the rest of a body, up to [`MAX_REPLY`].
 pub(crate) async fn read_body(response: &mut Response) -> Result<Bytes, Failure> {
-    let mut body = BytesMut::new();
-    while let Some(chunk) = response.chunk().await? {
-        if body.len() + chunk.len() > MAX_REPLY {
-            return Err(Failure::TooLarge(MAX_REPLY));
-        }
-        body.extend_from_slice(&chunk);
-    }
-    Ok(body.freeze())
+    let body = HttpClient::read_limited(response, MAX_REPLY).await;
+    body.map(Bytes::from).map_err(Failure::of_body)
 }
 
 /// Puts back a body that [`read_body`] took.
@@ -230,16 +236,4 @@ pub(crate) fn redact<'a>(body: &[u8], secrets: impl IntoIterator<Item = &'a str>
 /// A URL for a message, without the parts that may hold a secret.
 pub(crate) fn shown(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
-}
-
-/// `path` under the whole of `base`'s path, where [`Url::join`] would replace its last segment.
-pub(crate) fn under(base: &Url, path: &str) -> Url {
-    let (path, query) = path
-        .split_once('?')
-        .map_or((path, None), |(p, q)| (p, Some(q)));
-    let mut url = base.clone();
-    let folder = base.path().trim_end_matches('/');
-    url.set_path(&format!("{folder}/{}", path.trim_start_matches('/')));
-    url.set_query(query.or(base.query()));
-    url
 }

@@ -2,19 +2,19 @@
 
 use std::{sync::Arc, time::Duration};
 
-use http::{HeaderName, HeaderValue, uri::PathAndQuery};
-use procura_a2a::Routes;
+use http::{HeaderName, uri::PathAndQuery};
+use procura_a2a::{Routes, path};
 use procura_buffer::{Budget, DEFAULT_BUDGET};
-use procura_verify::{Clock, Identity, Verifier};
+use procura_verify::{Clock, Verifier};
 use url::Url;
 
 use crate::{
     Guard, IdentityField,
-    gate::{AddedHeader, CardSettings, Gate, RouteTable},
+    gate::{CardSettings, Gate, RouteTable},
     headers,
     ledger::Ledger,
     metrics::Metrics,
-    open_paths::{self, Access, OpenPaths},
+    open_paths::{Access, OpenPaths},
     store::{Store, StoreError},
 };
 
@@ -40,7 +40,7 @@ pub struct GuardBuilder {
     rest_prefixes: Vec<String>,
     tenants: Vec<String>,
     open_paths: Vec<(String, Access)>,
-    added_headers: Vec<AddedHeader>,
+    identity_headers: Vec<(HeaderName, IdentityField)>,
     #[cfg(feature = "policy")]
     policies: Option<procura_policy::Policies>,
 }
@@ -67,6 +67,12 @@ pub enum BuildError {
     /// A public URL that is not HTTP, or that would put a secret in the card.
     #[error("the public URL must be http or https, with no user, query or fragment")]
     InvalidPublicUrl,
+    /// A tenant with no name.
+    #[error("a tenant's name must not be empty")]
+    EmptyTenant,
+    /// A limit under which no call would work.
+    #[error("{0}")]
+    InvalidLimit(&'static str),
 }
 
 impl GuardBuilder {
@@ -83,7 +89,7 @@ impl GuardBuilder {
             rest_prefixes: Vec::new(),
             tenants: Vec::new(),
             open_paths: Vec::new(),
-            added_headers: Vec::new(),
+            identity_headers: Vec::new(),
             #[cfg(feature = "policy")]
             policies: None,
         }
@@ -194,39 +200,33 @@ impl GuardBuilder {
     }
 
     /// Gives the agent one field of the identity in a header, percent-encoded where it is not ASCII.
-    pub fn identity_header(self, name: HeaderName, field: IdentityField) -> Self {
-        self.header(name, move |identity| field.header_value(identity))
-    }
-
-    /// Gives the agent a header with each admitted request for which `value` returns one. Neither
-    /// a caller nor a policy can set a header of that name.
-    pub fn header(
-        mut self,
-        name: HeaderName,
-        value: impl Fn(&Identity) -> Option<HeaderValue> + Send + Sync + 'static,
-    ) -> Self {
-        let value = Box::new(value);
-        self.added_headers.push(AddedHeader { name, value });
+    /// Neither a caller nor a policy can set a header of that name.
+    pub fn identity_header(mut self, name: HeaderName, field: IdentityField) -> Self {
+        self.identity_headers.push((name, field));
         self
     }
 
     /// Checks the settings and opens the store. The agent need not be up.
     pub fn build(self) -> Result<Guard, BuildError> {
         self.check_spelling()?;
+        self.check_limits().map_err(BuildError::InvalidLimit)?;
         let routes = self.routes();
         let open_paths = self.open_paths(&routes)?;
         let store = self.store.ok_or(BuildError::NoStore)?()?;
         Ok(Guard(Arc::new(Gate {
             #[cfg(feature = "policy")]
             policies: self.policies.map(|policies| {
-                policies.protect_headers(self.added_headers.iter().map(|added| added.name.clone()))
+                policies.protect_headers(self.identity_headers.iter().map(|(name, _)| name.clone()))
             }),
             verifier: self.verifier,
             ledger: Ledger::new(store, self.ttl, self.clock),
-            routes: RouteTable::new(routes),
+            routes: RouteTable::new(
+                routes,
+                !(self.rpc_paths.is_empty() && self.rest_prefixes.is_empty()),
+            ),
             open_paths,
             card: self.card,
-            added_headers: self.added_headers,
+            identity_headers: self.identity_headers,
             max_body: self.max_body,
             requests: Budget::new(self.max_buffered),
             replies: Budget::new(self.max_buffered),
@@ -242,7 +242,20 @@ impl GuardBuilder {
         self
     }
 
+    fn check_limits(&self) -> Result<(), &'static str> {
+        if self.ttl.as_secs() == 0 {
+            Err("the conversation TTL must be at least one second")
+        } else if self.max_body == 0 || self.max_buffered == 0 {
+            Err("the limits on bodies must be above zero")
+        } else {
+            Ok(())
+        }
+    }
+
     fn check_spelling(&self) -> Result<(), BuildError> {
+        if self.tenants.iter().any(|tenant| tenant.trim().is_empty()) {
+            return Err(BuildError::EmptyTenant);
+        }
         let mut paths = (self.open_paths.iter().map(|(prefix, _)| prefix))
             .chain(&self.card.path)
             .chain(&self.rpc_paths)
@@ -250,7 +263,7 @@ impl GuardBuilder {
         if let Some(path) = paths.find(|path| !is_plain_path(path)) {
             return Err(BuildError::InvalidPath(path.clone()));
         }
-        let mut names = self.added_headers.iter().map(|added| &added.name);
+        let mut names = self.identity_headers.iter().map(|(name, _)| name);
         if let Some(name) = names.find(|name| headers::is_structural(name)) {
             return Err(BuildError::ReservedHeader(name.clone()));
         }
@@ -278,7 +291,7 @@ impl GuardBuilder {
         let mut open = OpenPaths::default();
         for (prefix, access) in &self.open_paths {
             let mut given = self.rpc_paths.iter().chain(&self.rest_prefixes);
-            if routes.reserves(prefix) || given.any(|path| open_paths::covers(prefix, path)) {
+            if routes.reserves(prefix) || given.any(|route| path::below(prefix, route).is_some()) {
                 return Err(BuildError::CoversRoute(prefix.clone()));
             }
             open.add(prefix, *access);
@@ -292,7 +305,7 @@ fn is_plain_path(text: &str) -> bool {
         && text
             .parse::<PathAndQuery>()
             .is_ok_and(|parsed| parsed.path() == text)
-        && !open_paths::has_dot_segment(text)
+        && !path::has_dot_segment(text)
 }
 
 fn is_plain_url(url: &Url) -> bool {

@@ -1,16 +1,17 @@
 //! The guard as a tower layer.
 
 use std::{
+    any::TypeId,
     convert::Infallible,
     fmt,
     sync::Arc,
     task::{Context, Poll},
 };
 
-use axum::{Router, body::Body};
+use axum::{Router, body::Body, response::IntoResponse, routing::Route};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use http::{Request, Response};
+use http::{Request, Response, StatusCode};
 use procura_verify::Verifier;
 use prometheus_client::registry::Registry;
 use tower::{BoxError, Layer, Service};
@@ -24,7 +25,7 @@ use crate::{
 /// Guards one agent. Clones share its records, routes and metrics.
 ///
 /// As a [`Layer`] it must see each request before routing does, so wrap a whole service in it. For
-/// an axum `Router` that is [`Guard::protect`], not `Router::layer`.
+/// an axum `Router` that is [`Guard::protect`], not `Router::layer`, with which it answers 500.
 #[derive(Clone)]
 pub struct Guard(pub(crate) Arc<Gate>);
 
@@ -80,6 +81,13 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
+        // `Router::layer` wraps each route apart. The guard's own requests, for the card and for
+        // listed tasks, would then go to whichever handler the caller had reached.
+        if TypeId::of::<S>() == TypeId::of::<Route>() {
+            let advice = "the guard must see requests before routing: use `Guard::protect`";
+            let refusal = (StatusCode::INTERNAL_SERVER_ERROR, advice).into_response();
+            return Box::pin(async { Ok(refusal) });
+        }
         let shared = Arc::clone(&self.0);
         let request = request.map(Body::new);
         Box::pin(async move {

@@ -39,7 +39,7 @@ pub use layer::{Guard, Guarded};
 pub use ownership::{Caller, Conversation};
 #[cfg(feature = "redis")]
 pub use procura_redis::{Redis, RedisSettingsError};
-pub use proxy::{Proxy, ProxyError, UpstreamError};
+pub use proxy::{Proxy, UpstreamError};
 #[cfg(feature = "redis")]
 pub use store::RedisStore;
 #[cfg(feature = "sqlite")]

@@ -1,6 +1,6 @@
 //! The paths that pass without being read as A2A.
 
-use procura_a2a::lenient_segments;
+use procura_a2a::path::{below, lenient_segments};
 
 /// What a path asks of its caller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,7 +24,7 @@ impl OpenPaths {
     /// wherever a lenient server might take it to lie under a prefix that does.
     pub(crate) fn access(&self, path: &str) -> Option<Access> {
         let mut prefixes = self.prefixes.iter();
-        if !prefixes.any(|(prefix, _)| covers(prefix, path)) {
+        if !prefixes.any(|(prefix, _)| below(prefix, path).is_some()) {
             return None;
         }
         let lenient = lenient_segments(path);
@@ -32,24 +32,12 @@ impl OpenPaths {
             .prefixes
             .iter()
             .filter(|(prefix, access)| match access {
-                Access::Public => covers(prefix, path),
+                Access::Public => below(prefix, path).is_some(),
                 Access::Authenticated => lenient.starts_with(&lenient_segments(prefix)),
             });
         let longest = matching.max_by_key(|(prefix, access)| (prefix.len(), *access));
         longest.map(|(_, access)| *access)
     }
-}
-
-/// Whether `path` is `prefix` or lies under it.
-pub(crate) fn covers(prefix: &str, path: &str) -> bool {
-    path.strip_prefix(prefix.trim_end_matches('/'))
-        .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-}
-
-/// Whether any server might resolve a `.` or `..` in this path.
-pub(crate) fn has_dot_segment(path: &str) -> bool {
-    let segments = lenient_segments(path);
-    segments.iter().any(|s| s == "." || s == "..")
 }
 
 #[cfg(test)]
@@ -72,24 +60,6 @@ mod tests {
             ("/DOCS", None),
         ] {
             assert_eq!(paths.access(path), access, "{path}");
-        }
-    }
-
-    #[test]
-    fn dot_segments_are_found_in_any_spelling() {
-        for path in [
-            "/a/..",
-            "/a/./b",
-            "/a/%2e%2E/b",
-            "/a/..%2fb",
-            "/a/..;/b",
-            "/a\\..",
-            "/%252e",
-        ] {
-            assert!(has_dot_segment(path), "{path}");
-        }
-        for path in ["/a/.well-known", "/a/b..c", "/a/..."] {
-            assert!(!has_dot_segment(path), "{path}");
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Who may continue a conversation. Nothing here does I/O.
 
-use aws_lc_rs::digest::{Context, SHA256};
+use procura_jwks::plumbing::digest_of_parts;
 use procura_verify::{Identity, Timestamp};
 use uuid::Uuid;
 
@@ -49,14 +49,10 @@ impl Caller<'_> {
     ///
     /// Stored records depend on this function, so its output must never change.
     pub(crate) fn private_id(&self, invented: &str) -> String {
-        let mut hash = Context::new(&SHA256);
         let actor = self.actor.unwrap_or_default();
-        for field in ["procura conversation 1", self.owner, actor, invented] {
-            hash.update(&(field.len() as u64).to_be_bytes());
-            hash.update(field.as_bytes());
-        }
+        let hash = digest_of_parts(["procura conversation 1", self.owner, actor, invented]);
         let mut bytes = [0; 16];
-        bytes.copy_from_slice(&hash.finish().as_ref()[..16]);
+        bytes.copy_from_slice(&hash[..16]);
         Uuid::new_v8(bytes).to_string()
     }
 

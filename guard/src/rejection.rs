@@ -30,7 +30,8 @@ pub(crate) enum Rejection {
     #[cfg(feature = "policy")]
     #[error("{}", .0.message)]
     Denied(procura_policy::Denial),
-    #[error("the agent is unreachable: {0}")]
+    /// The cause is the agent's own business, and goes only to the log.
+    #[error("the agent is unreachable")]
     AgentDown(String),
     #[error("the agent's reply was withheld: {0}")]
     Withheld(String),

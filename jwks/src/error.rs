@@ -115,6 +115,14 @@ impl TokenError {
         }
     }
 
+    /// The error for an `aud` that does not include `expected`.
+    pub fn wrong_audience(found: &[String], expected: &str) -> Self {
+        Self::WrongAudience {
+            found: found.join(", ").as_str().into(),
+            expected: expected.into(),
+        }
+    }
+
     /// Whether fresher keys could change the verdict: see
     /// [`KeySource::refresh_for`](crate::KeySource::refresh_for).
     pub fn needs_keys(&self) -> bool {
@@ -158,6 +166,8 @@ pub enum KeyError {
     RsaSize(usize),
     #[error("the key is damaged: {0}")]
     Damaged(&'static str),
+    #[error("the key is not an RSA private key: it has no `{0}`")]
+    MissingMember(&'static str),
     #[error("{0} is not a signing algorithm: use ES256, EdDSA or RS256")]
     CannotSignWith(Algorithm),
     #[error("signing failed: {0}")]

@@ -20,6 +20,8 @@ mod error;
 mod json;
 mod jwk;
 mod key_set;
+#[doc(hidden)]
+pub mod plumbing;
 mod public_key;
 #[cfg(feature = "remote")]
 mod remote;
@@ -39,6 +41,6 @@ pub use public_key::PublicKey;
 #[cfg(feature = "remote")]
 pub use remote::{FetchError, HttpClient, KeyLocation};
 pub use signing::{Signer, SigningKey, sign_token};
-pub use source::KeySource;
+pub use source::{KeyReplacer, KeySource};
 pub use time::{Clock, Timestamp, Validity};
 pub use token::{MAX_TOKEN_BYTES, UnverifiedToken, VerifiedToken};

@@ -4,13 +4,13 @@ use std::fmt;
 
 use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::rand::SystemRandom;
-use aws_lc_rs::rsa::KeySize;
+use aws_lc_rs::rsa::{KeyPairComponents, KeySize, PublicKeyComponents};
 use aws_lc_rs::signature::{
     ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, Ed25519KeyPair, KeyPair, RSA_PKCS1_SHA256,
     RsaKeyPair,
 };
 use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use base64::engine::general_purpose::{URL_SAFE_NO_PAD, URL_SAFE_PAD_INDIFFERENT};
 use secrecy::SecretSlice;
 use serde::Serialize;
 
@@ -36,6 +36,7 @@ pub fn sign_token(
     struct Header<'a> {
         alg: Algorithm,
         typ: &'a str,
+        #[serde(skip_serializing_if = "str::is_empty")]
         kid: &'a str,
     }
     let key = signer.public_key();
@@ -55,7 +56,8 @@ pub fn sign_token(
     Ok(token)
 }
 
-/// A private key in memory, for ES256, EdDSA or RS256. Its `kid` is its RFC 7638 thumbprint.
+/// A private key in memory, for ES256, EdDSA or RS256. Its `kid` is its RFC 7638 thumbprint,
+/// unless it is read from a JWK.
 pub struct SigningKey {
     pair: Pair,
     public: PublicKey,
@@ -93,6 +95,35 @@ impl SigningKey {
         };
         let damaged = KeyError::Damaged("it is not a PKCS #8 private key of its algorithm");
         Self::new(algorithm, pair.map_err(|_| damaged)?)
+    }
+
+    /// Reads a private RSA JWK, to sign with RS256 under the JWK's own `kid`, or with none.
+    pub fn from_rsa_jwk(jwk: &serde_json::Value) -> Result<Self, KeyError> {
+        let number = |name| {
+            (jwk[name].as_str())
+                .and_then(|text| URL_SAFE_PAD_INDIFFERENT.decode(text).ok())
+                .ok_or(KeyError::MissingMember(name))
+        };
+        let pair = RsaKeyPair::from_components(&KeyPairComponents {
+            public_key: PublicKeyComponents {
+                n: number("n")?,
+                e: number("e")?,
+            },
+            d: number("d")?,
+            p: number("p")?,
+            q: number("q")?,
+            dP: number("dp")?,
+            dQ: number("dq")?,
+            qInv: number("qi")?,
+        })
+        .map_err(|_| KeyError::Damaged("its members are not an RSA key of 2048 to 8192 bits"))?;
+        let mut public =
+            Jwk::for_signing(Algorithm::Rs256, Material::rsa(&pair.public_key().into()));
+        public.kid = jwk["kid"].as_str().map(str::to_owned);
+        Ok(Self {
+            pair: Pair::Rs256(pair),
+            public: PublicKey::new(public)?,
+        })
     }
 
     /// The key in PKCS #8 DER.

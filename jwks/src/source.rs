@@ -18,6 +18,17 @@ pub struct KeySource {
     refresher: Option<Arc<Refresher>>,
 }
 
+/// Changes the keys of a [`KeySource::replaceable`].
+#[derive(Clone, Debug)]
+pub struct KeyReplacer(KeySource);
+
+impl KeyReplacer {
+    /// Puts `keys` in place of the current ones. If they differ, cached verdicts die.
+    pub fn replace(&self, keys: KeySet) {
+        self.0.slot.set(keys, None);
+    }
+}
+
 /// One state of a source's keys. Cached verdicts hold it, to learn when it is replaced.
 pub(crate) struct Generation {
     pub(crate) keys: KeySet,
@@ -54,20 +65,20 @@ impl Slot {
 }
 
 impl KeySource {
-    /// Keys that change only through [`replace`](Self::replace).
+    /// Keys that never change.
     pub fn fixed(keys: KeySet) -> Self {
+        Self::replaceable(keys).0
+    }
+
+    /// Keys that only the holder of the [`KeyReplacer`] can change.
+    pub fn replaceable(keys: KeySet) -> (Self, KeyReplacer) {
         let source = Self {
             slot: Arc::default(),
             #[cfg(feature = "remote")]
             refresher: None,
         };
-        source.replace(keys);
-        source
-    }
-
-    /// Puts `keys` in place of the current ones. If they differ, cached verdicts die.
-    pub fn replace(&self, keys: KeySet) {
-        self.slot.set(keys, None);
+        source.slot.set(keys, None);
+        (source.clone(), KeyReplacer(source))
     }
 
     /// The current keys, unless they have yet to be fetched.
@@ -147,10 +158,15 @@ impl KeySource {
             return Ok(());
         };
         refresher.first_fetch().await;
-        match refresher.last_error() {
-            Some(error) if !self.is_ready() => Err(error),
-            _ => Ok(()),
+        if self.is_ready() {
+            return Ok(());
         }
+        Err(refresher
+            .last_error()
+            .unwrap_or_else(|| FetchError::Unreachable {
+                location: refresher.location().to_string(),
+                cause: "no answer yet".to_owned(),
+            }))
     }
 }
 

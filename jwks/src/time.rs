@@ -93,6 +93,8 @@ pub struct Validity {
 }
 
 impl Validity {
+    /// How far an issuer's clock may differ from a verifier's. Retired keys outlast it.
+    pub const LEEWAY: Duration = Duration::from_secs(30);
     /// Checks that the token is in date, forgiving clocks that differ by up to `leeway`.
     pub fn check(self, now: Timestamp, leeway: Duration) -> Result<(), TokenError> {
         let expires_at = self.expires_at;

@@ -32,9 +32,14 @@ mod snapshot;
 
 #[cfg(feature = "kubernetes")]
 pub use cluster::{ApiFailure, ClusterError, ClusterSource, Kind};
-pub use files::{LoadError, read_yaml};
+pub use files::LoadError;
 pub use live::{Feed, Manifests};
 pub use problem::{Problem, Severity};
 pub use resource::{AGENT_LABEL, CLIENT_KEY_KIND, CREDENTIAL_KIND_LABEL};
-pub use resource::{Resource, ToolPolicy, duration as parse_duration};
+pub use resource::{Resource, ToolPolicy};
 pub use snapshot::{Agent, AgentError, Client, NotReady, ServiceAccount, Sharing, Snapshot};
+#[doc(hidden)]
+pub use {
+    files::read_yaml,
+    resource::{duration as parse_duration, parse_field},
+};

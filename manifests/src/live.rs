@@ -7,6 +7,7 @@ use std::{fmt, thread};
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
+use procura_verify::Verifier;
 
 use crate::files::{self, Folder};
 use crate::{LoadError, Resource, Severity, Snapshot};
@@ -88,6 +89,28 @@ impl Manifests {
         let mut state = self.0.state.lock();
         listener(&self.snapshot());
         state.listeners.push(Box::new(listener));
+    }
+
+    /// Gives `verifier` its agent's credentials now, and each change to them. While the agent is
+    /// missing or invalid, it admits nobody.
+    ///
+    /// The sources are then followed for as long as the process lives, with or without a handle,
+    /// since a verifier that lost them would go on accepting withdrawn keys.
+    pub fn keep_credentials(&self, verifier: &Verifier) {
+        let (verifier, following) = (verifier.clone(), self.clone());
+        self.on_change(move |snapshot| {
+            let _alive = &following;
+            if let Err(error) = snapshot.require_agent(verifier.agent()) {
+                tracing::error!(%error, "the agent admits nobody");
+            }
+            let credentials = snapshot
+                .credentials(verifier.agent())
+                .unwrap_or_else(procura_verify::Credentials::closed);
+            if credentials != *verifier.credentials() {
+                verifier.set_credentials(credentials);
+                tracing::info!("the agent's credentials changed");
+            }
+        });
     }
 }
 

@@ -16,6 +16,7 @@ pub enum Severity {
 
 /// One finding about one object. It never holds a Secret's value.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[non_exhaustive]
 pub struct Problem {
     /// How much it matters.
     pub severity: Severity,
@@ -25,6 +26,23 @@ pub struct Problem {
     pub message: String,
     /// Where the object came from, such as `agents.yaml:12`.
     pub source: String,
+}
+
+impl Problem {
+    /// A finding about `object`, which came from `source`.
+    pub fn new(
+        severity: Severity,
+        object: String,
+        message: impl Into<String>,
+        source: &str,
+    ) -> Self {
+        Self {
+            severity,
+            object,
+            message: message.into(),
+            source: source.to_owned(),
+        }
+    }
 }
 
 impl fmt::Display for Problem {

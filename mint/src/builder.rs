@@ -1,4 +1,5 @@
 use std::collections::HashSet;
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -132,10 +133,18 @@ impl MintBuilder {
     }
 
     fn validate(&self) -> Result<(), StartError> {
-        if Url::parse(&self.issuer).is_ok_and(|url| url.authority().contains('@')) {
+        // Where it is no good URL, anything before an `@` may be a password.
+        let url = Url::parse(&self.issuer)
+            .ok()
+            .filter(|_| is_issuer_url(&self.issuer));
+        if url
+            .as_ref()
+            .map_or(&*self.issuer, Url::authority)
+            .contains('@')
+        {
             return Err(StartError::CredentialsInIssuer);
         }
-        if !is_issuer_url(&self.issuer) {
+        if url.is_none() {
             return Err(StartError::InvalidIssuer(self.issuer.as_str().into()));
         }
         if self.rules.max_depth > MAX_DEPTH {
@@ -165,6 +174,12 @@ impl MintBuilder {
             clock: self.clock,
             metrics: Metrics::new(),
         }))
+    }
+}
+
+impl fmt::Debug for MintBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MintBuilder").finish_non_exhaustive()
     }
 }
 

@@ -1,3 +1,4 @@
+use std::fmt;
 use std::sync::Arc;
 
 use procura_jwks::ring::SigningRing;
@@ -45,5 +46,13 @@ impl SigningKeys for FixedKey {
 
     fn published(&self) -> &KeySource {
         &self.published
+    }
+}
+
+impl fmt::Debug for FixedKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("FixedKey")
+            .field(self.signer.public_key())
+            .finish()
     }
 }

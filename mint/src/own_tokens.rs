@@ -20,7 +20,7 @@ pub(crate) fn read(
                 .map_err(|_| TokenError::invalid_claim("aud", "an agent's facade"))?,
             validity: delegation.validity(),
         };
-        let origin = if delegation.is_verified() {
+        let origin = if delegation.has_oidc_origin() {
             Origin::Oidc
         } else {
             Origin::A2aAsserted

@@ -50,7 +50,7 @@ impl Reason {
     }
 
     /// The reply's OAuth `error`.
-    pub fn oauth_error(self) -> &'static str {
+    pub(crate) fn oauth_error(self) -> &'static str {
         match self {
             Self::UnsupportedGrantType => "unsupported_grant_type",
             Self::TargetNotAllowed => "invalid_target",

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use procura_jwks::{Excerpt, Timestamp, TokenError, Validity};
-use procura_verify::{AgentName, LEEWAY};
+use procura_verify::AgentName;
 
 use crate::subject::{Login, Proof, Subject};
 use crate::{AgentDirectory, CallDenied, Caller, Reason, Refusal, ServiceAccount, Unidentified};
@@ -221,10 +221,10 @@ fn check_login(caller: &Caller, login: &Login) -> Result<(), Refusal> {
     if login.audiences.contains(expected) {
         return Ok(());
     }
-    Err(Refusal::of_subject(TokenError::WrongAudience {
-        found: login.audiences.join(", ").as_str().into(),
-        expected: expected.as_str().into(),
-    }))
+    Err(Refusal::of_subject(TokenError::wrong_audience(
+        &login.audiences,
+        expected,
+    )))
 }
 
 fn check_may_act(caller: &AgentName, may_act: Option<&str>) -> Result<(), Refusal> {
@@ -256,5 +256,5 @@ pub(crate) fn check_in_date(validity: Validity, now: Timestamp) -> Result<(), To
     if now >= expires_at {
         return Err(TokenError::Expired { expires_at, now });
     }
-    validity.check(now, LEEWAY)
+    validity.check(now, Validity::LEEWAY)
 }

@@ -68,8 +68,8 @@ pub struct IdentityFields {
     /// The credential's claims, or the `a2a_delegation_*` ones.
     #[serde(deserialize_with = "null_as_default")]
     pub claims: BTreeMap<String, String>,
-    /// The claims that were too large for `X-Procura-Identity`, or `*` for any. A policy that
-    /// reads one fails.
+    /// The claims that were too large for `X-Procura-Identity`, or `*` for any. One counts as
+    /// present, and a rule that searches or measures its text fails.
     #[serde(deserialize_with = "null_as_default")]
     pub claims_omitted: Vec<String>,
 }
@@ -107,9 +107,8 @@ impl IdentityFields {
         // An omitted claim must not read as an absent one, or a user in many groups would escape a
         // rule against one of them. So it is there, but is no string; with no names, no claim is.
         if !self.claims_omitted.iter().any(|name| name == "*") {
-            let unreadable = || Value::from(HashMap::<&str, Value>::new());
             let known = (self.claims.iter()).map(|(name, text)| (&**name, text.as_str().into()));
-            let omitted = (self.claims_omitted.iter()).map(|name| (&**name, unreadable()));
+            let omitted = (self.claims_omitted.iter()).map(|name| (&**name, Value::Bool(true)));
             let claims: HashMap<_, _> = known.chain(omitted).collect();
             fields.insert("claims", claims.into());
         }

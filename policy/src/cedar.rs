@@ -12,7 +12,7 @@ use cel::objects::Key;
 use miette::Diagnostic;
 
 use crate::spec::Selector;
-use crate::{Call, Denial};
+use crate::{Call, Denial, INBOUND_REGISTRY, OUTBOUND_REGISTRY};
 
 const ACTION: &str = "invoke";
 /// As deep as CEL's parser allows.
@@ -174,8 +174,22 @@ fn entity(type_name: &EntityTypeName, id: &str) -> EntityUid {
 
 /// A `forbid` that names an entity which no call has would allow what it means to deny.
 fn check_entity(literal: &EntityUid, selector: &Selector) -> Result<(), String> {
+    let (id, registry) = (literal.id().unescaped(), selector.registry.0.as_str());
+    // The decision API takes any text as an owner.
+    let is_owner = ![INBOUND_REGISTRY, OUTBOUND_REGISTRY].contains(&registry)
+        || (id.len() == 40
+            && id
+                .bytes()
+                .all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f')));
     match literal.type_name() {
-        name if *name == TYPES.tool => selector.check_tool(literal.id().unescaped()),
+        name if *name == TYPES.tool => selector.check_tool(id),
+        name if *name == TYPES.registry && id != registry => Err(format!(
+            "the policy selects the registry {registry:?}, so no call is in {literal}"
+        )),
+        name if *name == TYPES.user && !is_owner => Err(format!(
+            "no call has the entity {literal}: a User is identity.owner, in 40 hex digits; to name \
+             a person, compare context.identity.subject and .issuer"
+        )),
         name if *name == TYPES.user || *name == TYPES.registry => Ok(()),
         _ if *literal == entity(&TYPES.action, ACTION) => Ok(()),
         _ => Err(format!(

@@ -3,8 +3,9 @@
 use http::HeaderMap;
 
 /// The verdict on one call.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
+#[non_exhaustive]
 pub struct Decision {
     /// Why the call must not be made. `None` allows it.
     pub denial: Option<Denial>,
@@ -15,6 +16,13 @@ pub struct Decision {
 }
 
 impl Decision {
+    pub(crate) fn allow() -> Self {
+        Self {
+            denial: None,
+            would_deny: None,
+            injected_headers: HeaderMap::new(),
+        }
+    }
     /// The headers to inject if the call is allowed, else the denial.
     pub fn into_result(self) -> Result<HeaderMap, Denial> {
         self.denial.map_or(Ok(self.injected_headers), Err)
@@ -24,6 +32,7 @@ impl Decision {
 /// Why a call is denied.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("denied by {rule}: {message}")]
+#[non_exhaustive]
 pub struct Denial {
     /// A rule's name, a Cedar `@id`, `required-claim:<claim>`, `producer:<name>`,
     /// `header-injection:<header>`, `no-matching-permit` or `invalid-policy`.

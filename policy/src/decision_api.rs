@@ -8,7 +8,9 @@ use axum::extract::{DefaultBodyLimit, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use axum::{Json, Router};
+use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use procura_verify::header::reserved::{LOCAL_RULE, local_authority};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -21,6 +23,7 @@ const TOOL_REGISTRY: &str = "X-Omnia-Tool-Registry";
 const MAX_REQUEST_BYTES: usize = 16 << 20;
 
 /// Serves the decision API. It believes the identity that it is given, so keep it on loopback.
+/// It answers no web page, since injected headers may be secret.
 pub fn decision_router(policies: Policies) -> Router {
     Router::new()
         .route("/v1/decision", post(decide))
@@ -49,10 +52,20 @@ struct Answer {
     injected_headers: BTreeMap<String, String>,
 }
 
-async fn decide(State(policies): State<Policies>, body: Result<Bytes, BytesRejection>) -> Response {
-    let (status, error) = match body.map(|body| answer(&policies, &body)) {
-        Ok(Ok(answer)) => return Json(answer).into_response(),
-        Ok(Err(error)) => (StatusCode::BAD_REQUEST, error),
+async fn decide(
+    State(policies): State<Policies>,
+    head: Parts,
+    body: Result<Bytes, BytesRejection>,
+) -> Response {
+    let (status, error) = match body {
+        _ if local_authority(&head).is_none() => (
+            StatusCode::FORBIDDEN,
+            format!("only the agent may use the decision API: call it {LOCAL_RULE}"),
+        ),
+        Ok(body) => match answer(&policies, &body) {
+            Ok(answer) => return Json(answer).into_response(),
+            Err(error) => (StatusCode::BAD_REQUEST, error),
+        },
         Err(rejection) if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE => (
             rejection.status(),
             format!("the request is over {} MiB", MAX_REQUEST_BYTES >> 20),

@@ -2,36 +2,20 @@
 
 use cel::Value;
 use http::{HeaderName, HeaderValue};
+use procura_verify::header::reserved::{alike, is_hop_by_hop, is_protected};
 
 use crate::Denial;
 use crate::cel::{Environment, Expression, Scope};
 use crate::spec::HeaderInjection;
 
-const IDENTITY_PREFIXES: [&str; 2] = ["x-omnia-", "x-procura-"];
-const IDENTITY_HEADERS: [&str; 8] = [
-    "authorization",
-    "cookie",
-    "proxy-authorization",
-    "x-datarobot-external-access-token",
-    "x-end-user-id",
-    "x-user-email",
-    "x-user-id",
-    "x-user-roles",
-];
 /// With one of these changed, the agent could read another call than the one that was decided.
-const FRAMING_HEADERS: [&str; 12] = [
+const FRAMING_HEADERS: [&str; 6] = [
     "a2a-version",
-    "connection",
     "content-encoding",
     "content-length",
     "content-type",
     "expect",
     "host",
-    "keep-alive",
-    "te",
-    "trailer",
-    "transfer-encoding",
-    "upgrade",
 ];
 
 pub(crate) struct Injection {
@@ -50,17 +34,16 @@ impl Injection {
         let header: HeaderName = name
             .parse()
             .map_err(|_| format!("{name:?} is not a header name"))?;
-        let folded = folded(header.as_str());
-        if IDENTITY_HEADERS.contains(&&*folded)
-            || IDENTITY_PREFIXES
-                .iter()
-                .any(|prefix| folded.starts_with(prefix))
-        {
+        if is_protected(header.as_str()) {
             return Err(format!(
-                "{name} is a credential or identity header, which no policy may set"
+                "{name} is a routing, credential or identity header, which no policy may set"
             ));
         }
-        if FRAMING_HEADERS.contains(&&*folded) {
+        if is_hop_by_hop(header.as_str())
+            || FRAMING_HEADERS
+                .iter()
+                .any(|framing| alike(header.as_str(), framing))
+        {
             return Err(format!(
                 "{name} says how to read the request, so no policy may set it"
             ));
@@ -84,9 +67,9 @@ impl Injection {
     pub(crate) fn value(
         &self,
         scope: &Scope<'_>,
-        protected: &[&[String]],
+        protected: &[&[HeaderName]],
     ) -> Result<HeaderValue, Denial> {
-        let is_this = |name: &String| folded(name) == folded(self.header.as_str());
+        let is_this = |name: &HeaderName| alike(name.as_str(), self.header.as_str());
         let value = match &self.source {
             _ if protected.iter().copied().flatten().any(is_this) => {
                 Err("it is an identity header, which no policy may set".to_owned())
@@ -123,12 +106,6 @@ pub(crate) fn capitalized(name: &HeaderName) -> String {
                 _ => letter,
             });
     letters.collect()
-}
-
-/// CGI-style servers read `X_User.Id` as `x-user-id`.
-fn folded(name: &str) -> String {
-    name.to_ascii_lowercase()
-        .replace(|letter: char| letter.is_ascii_punctuation(), "-")
 }
 
 fn header_value(text: &str) -> Result<HeaderValue, String> {

@@ -26,7 +26,7 @@ pub enum Unmatched {
 pub struct Policies {
     agent: AgentName,
     unmatched: Unmatched,
-    protected_headers: Arc<[String]>,
+    protected_headers: Arc<[HeaderName]>,
     current: Arc<ArcSwap<Loaded>>,
     /// Keeps the manifests reloading for as long as the policies are in use.
     _manifests: Option<Manifests>,
@@ -35,7 +35,7 @@ pub struct Policies {
 struct Loaded {
     sources: Vec<ToolPolicy>,
     set: Arc<PolicySet>,
-    edge_headers: Vec<String>,
+    edge_headers: Vec<HeaderName>,
 }
 
 impl Policies {
@@ -71,12 +71,11 @@ impl Policies {
     /// The standard ones, and those of the agent's `edgeTrust`, are always protected.
     #[must_use]
     pub fn protect_headers(mut self, names: impl IntoIterator<Item = HeaderName>) -> Self {
-        let added = names.into_iter().map(|name| name.as_str().to_owned());
         self.protected_headers = self
             .protected_headers
             .iter()
             .cloned()
-            .chain(added)
+            .chain(names)
             .collect();
         self
     }
@@ -133,7 +132,7 @@ impl Loaded {
         Self {
             sources: sources.to_vec(),
             set,
-            edge_headers: edge_headers.map(|name| name.as_str().to_owned()).collect(),
+            edge_headers: edge_headers.cloned().collect(),
         }
     }
 }

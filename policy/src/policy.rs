@@ -3,12 +3,12 @@
 use std::collections::HashSet;
 
 use http::{HeaderName, HeaderValue};
-use procura_manifests::ToolPolicy;
+use procura_manifests::{ToolPolicy, parse_field};
 
 use crate::cedar::{self, Cedar, Question};
 use crate::cel::{Environment, Expression, Inputs, Scope};
 use crate::injection::Injection;
-use crate::spec::{self, Mode, OnFailure, Selector, Spec};
+use crate::spec::{Mode, OnFailure, Selector, Spec};
 use crate::{Denial, IdentityFields};
 
 pub(crate) struct Policy {
@@ -36,18 +36,18 @@ pub(crate) struct Facts<'a> {
     pub(crate) identity: &'a IdentityFields,
     pub(crate) scope: &'a Scope<'a>,
     pub(crate) question: &'a dyn Fn() -> Result<&'a Question, String>,
-    pub(crate) protected_headers: &'a [&'a [String]],
+    pub(crate) protected_headers: &'a [&'a [HeaderName]],
 }
 
 /// What a policy that does not deny a call gives it.
-pub(crate) struct Grant {
+pub(crate) struct Allowance {
     pub(crate) permitted: bool,
     pub(crate) headers: Vec<(HeaderName, HeaderValue)>,
 }
 
 impl Policy {
     pub(crate) fn compile(source: &ToolPolicy, cel: &Environment) -> Self {
-        let mut selector = spec::parse::<Selector>(&source.spec["selector"], "spec.selector").ok();
+        let mut selector = parse_field::<Selector>(&source.spec["selector"], "spec.selector").ok();
         if let Some(selector) = &mut selector
             && selector.check_tools().is_err()
         {
@@ -56,7 +56,7 @@ impl Policy {
         }
         let rules = match &source.defect {
             Some(defect) => Err(defect.clone()),
-            None => spec::parse(&source.spec, "spec")
+            None => parse_field(&source.spec, "spec")
                 .and_then(|spec| Rules::compile(spec, &source.name, cel)),
         };
         // Read apart from the rest, so that breaking a policy never opens its registry.
@@ -64,7 +64,7 @@ impl Policy {
             .spec
             .get("policy")
             .is_some_and(|text| text.as_str().is_none_or(|text| !text.trim().is_empty()));
-        let mode = spec::parse(&source.spec["mode"], "spec.mode").unwrap_or_default();
+        let mode = parse_field(&source.spec["mode"], "spec.mode").unwrap_or_default();
         Self {
             name: source.name.clone(),
             selector,
@@ -93,7 +93,7 @@ impl Policy {
             .map_or(Mode::Enforce, |rules| rules.mode)
     }
 
-    pub(crate) fn apply(&self, facts: &Facts<'_>) -> Result<Grant, Denial> {
+    pub(crate) fn apply(&self, facts: &Facts<'_>) -> Result<Allowance, Denial> {
         let verdict = match &self.rules {
             Ok(rules) => rules.apply(&self.name, facts),
             Err(_) => Err(Denial::new(
@@ -168,7 +168,7 @@ impl Rules {
         })
     }
 
-    fn apply(&self, name: &str, facts: &Facts<'_>) -> Result<Grant, Denial> {
+    fn apply(&self, name: &str, facts: &Facts<'_>) -> Result<Allowance, Denial> {
         let fail = |denial: Denial| match self.on_failure {
             OnFailure::Deny => Err(denial),
             OnFailure::Allow => {
@@ -216,7 +216,7 @@ impl Rules {
                 injection.value(facts.scope, facts.protected_headers)?,
             ))
         });
-        Ok(Grant {
+        Ok(Allowance {
             permitted,
             headers: headers.collect::<Result<_, Denial>>()?,
         })

@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::HashMap;
 
+use http::HeaderName;
 use procura_manifests::ToolPolicy;
 use procura_verify::AgentName;
 
@@ -41,11 +42,10 @@ struct Registry {
 pub(crate) struct Terms<'a> {
     pub(crate) agent: &'a AgentName,
     pub(crate) unmatched: Unmatched,
-    pub(crate) protected_headers: &'a [&'a [String]],
+    pub(crate) protected_headers: &'a [&'a [HeaderName]],
 }
 
 /// The verdicts so far.
-#[derive(Default)]
 struct Tally {
     decision: Decision,
     permitted: bool,
@@ -103,7 +103,11 @@ impl PolicySet {
     ) -> Decision {
         let registry = self.registries.get(call.registry);
         let selected = self.select(registry, call.tool);
-        let mut tally = Tally::default();
+        let mut tally = Tally {
+            decision: Decision::allow(),
+            permitted: false,
+            permitted_in_audit: false,
+        };
         if !selected.is_empty() {
             stacker::maybe_grow(EVALUATOR_STACK_BYTES, EVALUATOR_STACK_BYTES, || {
                 self.apply(&selected, call, body, terms, &mut tally)
@@ -154,13 +158,15 @@ impl PolicySet {
                 };
                 for policy in policies {
                     match (policy.mode(), policy.apply(&facts)) {
-                        (Mode::Enforce, Ok(grant)) => {
-                            tally.permitted |= grant.permitted;
-                            for (name, value) in grant.headers {
+                        (Mode::Enforce, Ok(allowance)) => {
+                            tally.permitted |= allowance.permitted;
+                            for (name, value) in allowance.headers {
                                 tally.decision.injected_headers.insert(name, value);
                             }
                         }
-                        (Mode::Audit, Ok(grant)) => tally.permitted_in_audit |= grant.permitted,
+                        (Mode::Audit, Ok(allowance)) => {
+                            tally.permitted_in_audit |= allowance.permitted
+                        }
                         (Mode::Audit, Err(denial)) => tally.audit(denial, call),
                         (Mode::Enforce, Err(denial)) => {
                             tally.decision.denial = Some(denial);

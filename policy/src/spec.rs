@@ -1,8 +1,6 @@
 //! A ToolPolicy's `spec`. Unknown fields are errors: ignoring one could allow what it forbids.
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use serde_json::Value;
 
 use crate::{INBOUND_REGISTRY, INBOUND_TOOLS};
 
@@ -138,12 +136,4 @@ pub(crate) struct HeaderInjection {
     pub(crate) header: String,
     pub(crate) value: Option<String>,
     pub(crate) cel: Option<String>,
-}
-
-/// Reads `value`, which is the field at `path`. The error names the exact place.
-pub(crate) fn parse<T: DeserializeOwned>(value: &Value, path: &str) -> Result<T, String> {
-    serde_path_to_error::deserialize(value).map_err(|error| {
-        let place = format!("{path}.{}", error.path());
-        format!("{}: {}", place.trim_end_matches('.'), error.inner())
-    })
 }

@@ -44,7 +44,7 @@ impl AgentName {
     }
 
     /// Reads an `act.sub`: exactly `agent:<namespace>/<name>`.
-    pub fn from_actor(actor: &str) -> Result<Self, InvalidAgentName> {
+    pub(crate) fn from_actor(actor: &str) -> Result<Self, InvalidAgentName> {
         Self::after_prefix(actor, ACTOR_PREFIX)
     }
 

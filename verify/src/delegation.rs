@@ -38,6 +38,7 @@ struct Fields {
 impl Delegation {
     /// Reads the claims and checks their shapes. The token's type, issuer, audience and time are
     /// still the caller's to check, as a [`Verifier`](crate::Verifier) does.
+    #[doc(hidden)]
     pub fn read(token: &VerifiedToken<'_>) -> Result<Self, TokenError> {
         let claims = token.claims();
         let for_audit = |name| claims.get(name).and_then(Value::as_str).map(Box::from);
@@ -106,8 +107,9 @@ impl Delegation {
         &self.0.origin
     }
 
-    /// Whether the mint verified the user.
-    pub fn is_verified(&self) -> bool {
+    /// Whether the token says that the mint verified the user. The online check can overrule
+    /// that, so decide by [`Identity::is_verified`](crate::Identity::is_verified).
+    pub fn has_oidc_origin(&self) -> bool {
         self.0.origin == Origin::Oidc
     }
 

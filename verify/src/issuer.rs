@@ -111,10 +111,7 @@ impl<'a> ProviderToken<'a> {
         if self.audiences.iter().any(|found| found == expected) {
             return Ok(());
         }
-        Err(TokenError::WrongAudience {
-            found: self.audiences.join(", ").as_str().into(),
-            expected: expected.into(),
-        })
+        Err(TokenError::wrong_audience(&self.audiences, expected))
     }
 
     /// `exp` and `nbf`.

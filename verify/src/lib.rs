@@ -58,9 +58,14 @@ pub use issuer::{ProviderToken, TrustedIssuer};
 #[cfg(feature = "axum")]
 pub use layer::{MissingIdentity, Verify, VerifyLayer};
 pub use origin::Origin;
-pub use procura_jwks::{Clock, Excerpt, KeySet, KeySource, Timestamp, TokenError, Validity};
+pub use procura_jwks::{
+    Claims, Clock, Excerpt, KeyReplacer, KeySet, KeySetError, KeySource, PublicKey, Timestamp,
+    TokenError, Validity,
+};
 #[cfg(feature = "remote")]
 pub use procura_jwks::{FetchError, HttpClient, KeyLocation};
 pub use refusal::{CredentialError, DelegationError, Refusal};
+/// For reading [`Identity::subject_token`].
+pub use secrecy::{ExposeSecret, SecretString};
 pub use user_name::{USER_NAME_RULE, is_user_name};
-pub use verifier::{BuildError, LEEWAY, Verifier, VerifierBuilder};
+pub use verifier::{BuildError, Verifier, VerifierBuilder};

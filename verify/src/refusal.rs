@@ -67,6 +67,8 @@ pub enum DelegationError {
 }
 
 impl Refusal {
+    /// The [`body`](Self::body) for a refused delegation, after which a caller may get a new token.
+    pub const INVALID_DELEGATION: &str = "invalid delegation token";
     /// 401, or 503 while the keys that would decide cannot be fetched.
     pub fn status(&self) -> StatusCode {
         if self.token_error().is_some_and(TokenError::is_unavailable) {
@@ -81,7 +83,7 @@ impl Refusal {
         match self {
             _ if self.status().is_server_error() => "verification keys unavailable",
             Self::Credential(_) => "unauthorized",
-            Self::Delegation(_) => "invalid delegation token",
+            Self::Delegation(_) => Self::INVALID_DELEGATION,
         }
     }
 

@@ -13,7 +13,9 @@ use crate::protocol::{CONTEXT_ID, TASK_ID};
 /// The longest id that a request may name, in bytes.
 pub const MAX_ID_LENGTH: usize = 1024;
 /// The most tasks that one request may refer to.
-pub const MAX_TASK_IDS: usize = 1024;
+const MAX_TASK_IDS: usize = 1024;
+
+const MAX_REQUEST_ID: usize = 4096;
 
 #[derive(Clone, Copy)]
 enum Slot {
@@ -125,6 +127,10 @@ impl<'a> Body<'a> {
         match slot {
             Slot::RequestId if value.starts_with(['{', '[', 't', 'f']) => {
                 return Err("a string or a number");
+            }
+            // It is kept for as long as the reply streams, outside any budget.
+            Slot::RequestId if value.len() > MAX_REQUEST_ID => {
+                return Err("at most 4096 bytes long");
             }
             Slot::RequestId => self.request_id = Some(span),
             Slot::Method => self.method = id(value)?,

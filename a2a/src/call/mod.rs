@@ -11,7 +11,7 @@ use std::fmt;
 
 use bytes::Bytes;
 
-pub use body::{MAX_ID_LENGTH, MAX_TASK_IDS};
+pub use body::MAX_ID_LENGTH;
 pub use listing::{ListQuery, Task, TaskPage};
 pub(crate) use refusal::Code;
 pub use refusal::{InvalidRequest, Refusal};
@@ -91,6 +91,26 @@ impl Call {
         texts
             .reduce(|joined, text| joined + "\n" + &text)
             .unwrap_or_default()
+    }
+
+    /// The call in one shape for every dialect, which is what policies see as `body`.
+    pub fn summary(&self) -> serde_json::Value {
+        serde_json::json!({
+            "method": self.method.name(),
+            "contextId": self.context_id().unwrap_or_default(),
+            "taskId": self.task_id().unwrap_or_default(),
+            "skillId": self.skill_id().unwrap_or_default(),
+            "text": self.text(),
+        })
+    }
+
+    /// Frees all that a large request holds, once it has been forwarded. The call still reads
+    /// replies and gives refusals, but must not be forwarded or inspected again.
+    pub fn drop_body(&mut self) {
+        self.body = Bytes::copy_from_slice(self.request_id());
+        self.request_id = Some(0..self.body.len());
+        (self.context_spans, self.texts, self.other_task_ids) = Default::default();
+        (self.skill_id, self.options) = Default::default();
     }
 
     /// Reads the agent's reply to this call, or the data of one of its events.

@@ -4,10 +4,11 @@ use serde_json::Value;
 use url::Url;
 
 use super::{items, member, text};
+use crate::path::under;
 use crate::{Binding, Dialect};
 
-/// The origin of an interface whose card gives only a path. It never resolves.
-const NO_ORIGIN: &str = "http://agent.invalid";
+/// The host of an interface whose card gives only a path. It never resolves.
+const NO_HOST: &str = "agent.invalid";
 
 /// One way to call an agent.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,6 +31,21 @@ impl Interface {
             binding: Binding::JsonRpc,
             dialect: Dialect::Hybrid,
             tenant: None,
+        }
+    }
+
+    /// Whether the card gives a whole URL, and not only a path.
+    pub fn has_origin(&self) -> bool {
+        self.url.host_str() != Some(NO_HOST)
+    }
+
+    /// The same interface at another URL.
+    #[must_use]
+    pub fn with_url(&self, url: Url) -> Self {
+        Self {
+            url,
+            tenant: self.tenant.clone(),
+            ..*self
         }
     }
 
@@ -84,7 +100,7 @@ impl Interface {
             _ => return None,
         };
         let url = match text(url) {
-            path if path.starts_with('/') => Url::parse(&format!("{NO_ORIGIN}{path}")),
+            path if path.starts_with('/') => Url::parse(&format!("http://{NO_HOST}{path}")),
             url => Url::parse(url),
         };
         let url = url
@@ -112,12 +128,4 @@ pub(super) fn read_all(card: &Value) -> Vec<Interface> {
     .chain(Interface::main(card))
     .chain(additional.iter().filter_map(Interface::additional))
     .collect()
-}
-
-fn under(base: &Url, path: &str) -> Url {
-    let mut url = base.clone();
-    url.set_path(&format!("{}{path}", base.path().trim_end_matches('/')));
-    url.set_query(None);
-    url.set_fragment(None);
-    url
 }

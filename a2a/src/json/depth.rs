@@ -1,7 +1,7 @@
 //! The nesting limit. `serde_json` applies its own only to values that it builds.
 
 /// How deeply a request may nest objects and arrays.
-pub const MAX_DEPTH: usize = 128;
+pub(crate) const MAX_DEPTH: usize = 128;
 
 pub(crate) fn is_too_deep(json: &[u8]) -> bool {
     if memchr::memchr2_iter(b'{', b'[', json)

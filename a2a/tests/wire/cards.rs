@@ -74,7 +74,7 @@ fn the_best_interface_is_preferred() {
         Interface::hybrid(&Url::parse("http://h/b/?q").unwrap())
             .url
             .as_str(),
-        "http://h/b/a2a"
+        "http://h/b/a2a?q"
     );
 }
 

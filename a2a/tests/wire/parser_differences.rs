@@ -1,7 +1,7 @@
 //! Requests that servers read differently, each beside a twin that passes.
 
 use http::HeaderValue;
-use procura_a2a::{MAX_DEPTH, MAX_ID_LENGTH, MAX_TASK_IDS};
+use procura_a2a::MAX_ID_LENGTH;
 
 use crate::support::*;
 
@@ -341,8 +341,8 @@ fn nesting_is_limited() {
             r#""metadata":{{"a":"\\","b":{lists},"c":{lists}}}"#
         ))
     };
-    nested(MAX_DEPTH).unwrap();
-    assert_refused(nested(MAX_DEPTH + 1), "deeper than 128");
+    nested(128).unwrap();
+    assert_refused(nested(128 + 1), "deeper than 128");
     assert_refused(nested(100_000), "deeper than 128");
     send(&format!(r#""parts":[{{"text":"\"{}"}}]"#, "[{".repeat(500))).unwrap();
 }
@@ -370,9 +370,6 @@ fn ids_are_limited_in_length_and_number() {
     );
 
     let references = |count| send(&format!(r#""referenceTaskIds":{:?}"#, vec!["t"; count]));
-    assert_eq!(references(MAX_TASK_IDS).unwrap().other_task_ids(), ["t"]);
-    assert_refused(
-        references(MAX_TASK_IDS + 1),
-        &format!("at most {MAX_TASK_IDS} tasks"),
-    );
+    assert_eq!(references(1024).unwrap().other_task_ids(), ["t"]);
+    assert_refused(references(1024 + 1), "at most 1024 tasks");
 }

@@ -6,11 +6,11 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use procura_client::{CallError, Caller, Failure, MintClient, MintError};
-use procura_policy::Unmatched;
-use procura_verify::{HttpClient, USER_NAME_RULE, is_user_name};
+use procura_verify::HttpClient;
 use url::Url;
 
 use crate::flags::targets::TargetFlags;
+use crate::flags::{unmatched, user_name};
 use crate::terminal::{self, BAD, escaped};
 
 /// Call another agent's tool for an end user
@@ -58,11 +58,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let unmatched = if args.require_policy {
-        Unmatched::Deny
-    } else {
-        Unmatched::Allow
-    };
+    let unmatched = unmatched(args.require_policy);
     let (mut client, http) = args.targets.client(Some(unmatched)).await?;
     if let (Some(mint), Some(token_file)) = (&args.mint, &args.service_account_token) {
         client = client.mint(MintClient::new(mint, token_file, http)?);
@@ -93,11 +89,6 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn user_name(name: &str) -> Result<String, String> {
-    let name = is_user_name(name).then(|| name.to_owned());
-    name.ok_or_else(|| format!("it must be {USER_NAME_RULE}"))
 }
 
 fn advice(error: &CallError) -> &'static str {

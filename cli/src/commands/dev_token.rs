@@ -8,10 +8,10 @@ use anyhow::Context;
 use backon::{ConstantBuilder, Retryable};
 use procura_client::MintError;
 use procura_mint::DEFAULT_WORKLOAD_AUDIENCE;
-use procura_verify::{AgentName, HttpClient, USER_NAME_RULE, is_user_name};
+use procura_verify::{AgentName, HttpClient};
 use url::Url;
 
-use crate::flags::duration;
+use crate::flags::{duration, user_name};
 use crate::local::{Account, LocalSetup, client_key};
 use crate::terminal;
 
@@ -125,10 +125,4 @@ impl DelegatedCall {
             delegation.to_str()?
         ))
     }
-}
-
-fn user_name(text: &str) -> Result<String, String> {
-    is_user_name(text)
-        .then(|| text.to_owned())
-        .ok_or_else(|| format!("expected {USER_NAME_RULE}"))
 }

@@ -6,12 +6,10 @@ use std::process::ExitCode;
 use procura_jwks::ring::{KeyRing, KeyRole};
 use procura_jwks::{Algorithm, Timestamp};
 use serde::Serialize;
-use time::OffsetDateTime;
-use time::format_description::well_known::Rfc3339;
 
 use crate::flags::cluster::ClusterFlags;
 use crate::flags::key_store::KeyStoreFlags;
-use crate::terminal::{self, BOLD};
+use crate::terminal::{self, BOLD, rfc_3339};
 
 /// List, rotate or revoke the mint's signing keys. A running mint follows within 5 seconds
 #[derive(clap::Args)]
@@ -110,11 +108,4 @@ fn table(rows: &[Row<'_>]) -> Result<String, std::fmt::Error> {
         }
     }
     Ok(table)
-}
-
-fn rfc_3339(moment: Timestamp) -> Option<String> {
-    OffsetDateTime::from_unix_timestamp(moment.unix())
-        .ok()?
-        .format(&Rfc3339)
-        .ok()
 }

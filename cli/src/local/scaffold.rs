@@ -8,8 +8,7 @@ use std::path::Path;
 use anyhow::{Context, bail};
 use procura_verify::AgentName;
 
-use super::LocalIssuer;
-use crate::commands::client_key::NewKey;
+use super::{LocalIssuer, NewKey};
 
 pub(crate) const NAMESPACE: &str = "demo";
 pub(crate) const AGENTS: [&str; 3] = ["support", "billing", "ledger"];

@@ -43,7 +43,7 @@ pub(crate) struct ServerFlags {
     #[arg(long, env = "PROCURA_MAX_CONNECTIONS", help_heading = "Server")]
     #[arg(value_name = "N", default_value_t = Limits::default().connections)]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(16..))]
-    max_connections: usize,
+    pub(crate) max_connections: usize,
 }
 
 impl ServerFlags {

@@ -5,6 +5,7 @@ use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use procura_a2a::InvalidRequest;
 use procura_verify::USER_NAME_RULE;
+use procura_verify::header::reserved::LOCAL_RULE;
 use serde_json::json;
 
 use crate::{Failure, MintError};
@@ -15,10 +16,7 @@ const WHAT_TO_SEND: &str = "send exactly one of X-Procura-Call (copied from the 
 /// The text of each is what the agent's developer reads.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Refusal {
-    #[error(
-        "only the agent may use the egress: call it at a loopback address or localhost, \
-         with no Origin or Sec-Fetch-Site header"
-    )]
+    #[error("only the agent may use the egress: call it {LOCAL_RULE}")]
     NotLocal,
     #[error("the path must start with the name of a ready client in spec.a2aClients: one of {0:?}")]
     UnknownClient(Vec<String>),

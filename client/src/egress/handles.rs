@@ -5,6 +5,7 @@ use aws_lc_rs::rand::SystemRandom;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use parking_lot::Mutex;
+use procura_jwks::plumbing::digest_of_parts;
 use procura_jwks::{Timestamp, UnverifiedToken};
 use procura_verify::{Identity, Origin};
 use secrecy::ExposeSecret;
@@ -78,16 +79,13 @@ impl Handles {
     }
 
     fn derive<'a>(&self, payer: [&str; 2], parts: impl IntoIterator<Item = &'a str>) -> Handle {
-        let mut tag = hmac::Context::with_key(&self.key);
         let mut bytes = 0;
-        for part in parts {
-            let length = part.len().to_le_bytes();
-            tag.update(&length);
-            tag.update(part.as_bytes());
-            bytes += length.len() + part.len();
-        }
+        let parts = parts
+            .into_iter()
+            .inspect(|part| bytes += size_of::<usize>() + part.len());
+        let tag = hmac::sign(&self.key, &digest_of_parts(parts));
         Handle {
-            text: URL_SAFE_NO_PAD.encode(tag.sign()),
+            text: URL_SAFE_NO_PAD.encode(tag),
             cost: Cost {
                 payer: Fingerprint::of(&payer),
                 bytes: ENTRY_BYTES + COPIES * bytes,
@@ -99,7 +97,7 @@ impl Handles {
 /// Who answers for a handle's memory: an agent or a key for all the users that it can make up.
 fn payer_of(identity: &Identity) -> [&str; 2] {
     match identity.delegation() {
-        Some(delegation) if !delegation.is_verified() => ["agent", delegation.actor().as_str()],
+        Some(delegation) if !delegation.has_oidc_origin() => ["agent", delegation.actor().as_str()],
         _ => [identity.origin().as_str(), identity.subject()],
     }
 }

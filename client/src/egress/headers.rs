@@ -1,70 +1,41 @@
 //! Which requests are the agent's own, and which headers pass in either direction.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 
 use axum::extract::ConnectInfo;
-use http::header::{CONNECTION, HOST, ORIGIN};
+use http::header::CONNECTION;
 use http::request::Parts;
 use http::uri::Authority;
 use http::{HeaderMap, HeaderName};
+use procura_verify::header::reserved::{self, alike, is_hop_by_hop, is_protected, lists};
 
 use super::error::Refusal;
 
-/// They concern one connection, or would tie one user's session to the next.
-const NOT_RELAYED: [&str; 12] = [
-    "alt-svc",
-    "connection",
-    "content-length",
-    "cookie",
-    "expect",
-    "host",
-    "keep-alive",
-    "set-cookie",
-    "te",
-    "trailer",
-    "transfer-encoding",
-    "upgrade",
-];
+/// They concern one side's own request, or would tie one user's session to the next.
+const NOT_RELAYED: [&str; 5] = ["alt-svc", "content-length", "expect", "host", "set-cookie"];
 
 /// What a target could take for a credential or a user. Some frameworks copy every inbound header.
-const NOT_RELAYED_PREFIXES: [&str; 6] = [
-    "authorization",
-    "proxy-",
-    "x-end-user-",
-    "x-omnia-",
-    "x-procura-",
-    "x-user-",
-];
+const NOT_RELAYED_PREFIXES: [&str; 4] = ["authorization", "proxy-", "x-end-user-", "x-user-"];
 
 /// The address that the agent used, unless the request may be another's.
-///
-/// A web page can reach a loopback port: directly, which the browser announces, or under a name of
-/// its own that it has pointed there, which shows in `Host`.
 pub(super) fn local_authority(head: &Parts) -> Result<Authority, Refusal> {
     let peer = head.extensions.get::<ConnectInfo<SocketAddr>>();
     let is_remote = peer.is_some_and(|peer| !peer.ip().to_canonical().is_loopback());
-    let is_browser =
-        head.headers.contains_key(ORIGIN) || head.headers.contains_key("sec-fetch-site");
-    let host = || Authority::try_from(head.headers.get(HOST)?.as_bytes()).ok();
-    (head.uri.authority().cloned().or_else(host))
-        .filter(|authority| is_loopback(authority.host()) && !is_remote && !is_browser)
+    reserved::local_authority(head)
+        .filter(|_| !is_remote)
         .ok_or(Refusal::NotLocal)
 }
 
-fn is_loopback(host: &str) -> bool {
-    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())
-}
-
 /// The headers that go on to the other side.
-pub(super) fn relayed(headers: &HeaderMap) -> HeaderMap {
-    let is_connection_option = |name: &HeaderName| {
-        let lists = headers.get_all(CONNECTION).into_iter();
-        let mut options = lists.flat_map(|list| list.to_str().unwrap_or_default().split(','));
-        options.any(|option| name == option.trim())
+pub(super) fn relayed(headers: &HeaderMap, withheld: &[HeaderName]) -> HeaderMap {
+    let options = headers.get_all(CONNECTION);
+    let passes = |name: &str| {
+        is_relayed(name)
+            && !options.iter().any(|value| lists(value, name))
+            && !withheld.iter().any(|other| alike(name, other.as_str()))
     };
     (headers.iter())
-        .filter(|(name, _)| is_relayed(name.as_str()) && !is_connection_option(name))
+        .filter(|(name, _)| passes(name.as_str()))
         .map(|(name, value)| (name.clone(), value.clone()))
         .collect()
 }
@@ -74,5 +45,7 @@ fn is_relayed(name: &str) -> bool {
     let has_one_reading = (name.bytes()).all(|byte| byte == b'-' || byte.is_ascii_alphanumeric());
     has_one_reading
         && !NOT_RELAYED.contains(&name)
+        && !is_hop_by_hop(name)
+        && !is_protected(name)
         && !(NOT_RELAYED_PREFIXES.iter()).any(|prefix| name.starts_with(prefix))
 }

@@ -1,5 +1,6 @@
 //! The client behind a loopback listener, for agents in other languages.
 
+mod builder;
 mod error;
 mod handles;
 mod headers;
@@ -17,8 +18,9 @@ use axum::Router;
 use axum::extract::{Request, State};
 use axum::response::IntoResponse;
 use parking_lot::RwLock;
-use procura_buffer::{Budget, DEFAULT_BUDGET};
+use procura_buffer::Budget;
 
+pub use self::builder::EgressBuilder;
 use self::handles::Handles;
 pub use self::layer::WithCallHandle;
 use crate::Client;
@@ -31,7 +33,7 @@ use crate::Client;
 /// ```no_run
 /// # use procura_client::{Client, Egress};
 /// # async fn run(client: Client, guard: procura_guard::Guard, agent: axum::Router) -> std::io::Result<()> {
-/// let egress = Egress::new(client);
+/// let egress = Egress::builder(client).build();
 /// let inbound = guard.protect(agent.layer(egress.clone()));
 /// let loopback = tokio::net::TcpListener::bind("127.0.0.1:8081").await?;
 /// axum::serve(loopback, egress.router()).await
@@ -43,21 +45,13 @@ pub struct Egress(Arc<Shared>);
 struct Shared {
     client: RwLock<Client>,
     handles: Handles,
+    max_body: usize,
     requests: Budget,
     replies: Budget,
+    withheld_headers: Vec<http::HeaderName>,
 }
 
 impl Egress {
-    /// An egress with no handles yet.
-    pub fn new(client: Client) -> Self {
-        Self(Arc::new(Shared {
-            client: RwLock::new(client),
-            handles: Handles::new(),
-            requests: Budget::new(DEFAULT_BUDGET),
-            replies: Budget::new(DEFAULT_BUDGET),
-        }))
-    }
-
     /// Sends later requests through `client`. Handles and open requests go on.
     pub fn set_client(&self, client: Client) {
         *self.0.client.write() = client;

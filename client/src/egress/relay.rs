@@ -8,7 +8,7 @@ use http::header::CONTENT_TYPE;
 use percent_encoding::percent_decode_str;
 use procura_a2a::{CARD_PATHS, Call, Method, is_event_stream};
 use procura_buffer::{Budget, ReadError, Room, discard};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::time::Instant;
 use url::Url;
 
@@ -19,17 +19,14 @@ use super::{Egress, headers};
 use crate::agent::Agent;
 use crate::outbound::Intent;
 use crate::tools::tool_for;
-use crate::transport::MAX_REPLY;
 use crate::{Caller, Client, Failure};
-
-const MAX_REQUEST: usize = MAX_REPLY;
 
 impl Egress {
     pub(super) async fn relay(&self, request: Request) -> Result<Response, Refusal> {
         let (mut head, body) = request.into_parts();
         let authority = headers::local_authority(&head)?;
         // Before any other refusal, which an agent that is still sending would not get to read.
-        let (body, _room) = read_request(&self.0.requests, body).await?;
+        let (body, room) = read_request(&self.0.requests, body, self.0.max_body).await?;
         let uri = head.uri.clone();
         let (name, below) = split_name(uri.path());
         let client = self.client();
@@ -46,39 +43,48 @@ impl Egress {
         let started = Instant::now();
         let card = &agent.card(caller).await?;
         let mount = Mount::new(name, base, card);
-        let call = mount.inspect(below, &mut head, body)?;
-        head.headers = headers::relayed(&head.headers);
+        let mut call = mount.inspect(below, &mut head, body)?;
+        head.headers = headers::relayed(&head.headers, &self.0.withheld_headers);
+        let is_large = !room.is_empty();
         let request = procura_a2a::Request {
-            body: call.forward(&mut head, None),
+            body: room.attach(call.forward(&mut head, None)),
             url: mount.url(&call, &head.uri)?,
             method: head.method,
             headers: head.headers,
         };
 
-        let intent = Intent {
-            caller,
-            target,
-            card,
-            tool: &tool_for(card.name(), call.skill_id()),
-            headers: &request.headers,
-            arguments: &|| arguments(&call),
-        };
         let limit = Limit {
             started,
             timeout: target.timeout,
         };
         let answer = async {
-            let permit = client.0.outbound.permit(&intent).await?;
-            let reply = permit.send(&request).await?;
+            let reply = {
+                let intent = Intent {
+                    caller,
+                    target,
+                    card,
+                    tool: &tool_for(card.name(), call.skill_id()),
+                    headers: &request.headers,
+                    arguments: &|| arguments(&call),
+                };
+                let permit = client.0.outbound.permit(&intent).await?;
+                permit.send(&request).await?
+            };
+            // It is not sent again, so its room is free while the reply is read.
+            drop(request);
+            if is_large {
+                call.drop_body();
+            }
+            let (replies, max_body) = (&self.0.replies, self.0.max_body);
             let (status, headers) = (reply.status(), reply::headers(&reply));
             let body = if status.is_success() && call.method() == Method::GetExtendedAgentCard {
-                let (body, room) = reply::whole(reply, &self.0.replies).await?;
+                let (body, room) = reply::whole(reply, replies, max_body).await?;
                 let card = call.rewrite_card_reply(body, |card| mount.rewrite(card, &root()));
                 room.send(card.map_err(Failure::from)?)
             } else if status.is_success() && is_event_stream(&headers) {
-                reply::stream(reply, self.0.replies.clone(), limit)
+                reply::stream(reply, replies.clone(), max_body, limit)
             } else {
-                let (body, room) = reply::whole(reply, &self.0.replies).await?;
+                let (body, room) = reply::whole(reply, replies, max_body).await?;
                 room.send(body)
             };
             let mut response = Response::new(body);
@@ -104,11 +110,15 @@ fn find<'a>(client: &'a Client, name: &str) -> Result<(&'a Agent, &'a Url), Refu
     found.ok_or_else(|| Refusal::UnknownClient(names()))
 }
 
-async fn read_request(budget: &Budget, mut body: Body) -> Result<(Bytes, Room), Refusal> {
-    budget.read(&mut body, MAX_REQUEST).await.map_err(|error| {
+async fn read_request(
+    budget: &Budget,
+    mut body: Body,
+    max_body: usize,
+) -> Result<(Bytes, Room), Refusal> {
+    budget.read(&mut body, max_body).await.map_err(|error| {
         discard(body);
         match error {
-            ReadError::TooLarge => Refusal::TooLarge(MAX_REQUEST),
+            ReadError::TooLarge => Refusal::TooLarge(max_body),
             ReadError::NoRoom(error) => error.into(),
             ReadError::Broken(_) => Refusal::BrokenBody,
         }
@@ -117,13 +127,7 @@ async fn read_request(budget: &Budget, mut body: Body) -> Result<(Bytes, Room), 
 
 /// What policy sees as `body`: the `query` of a tool call, and what it sees of an inbound one.
 fn arguments(call: &Call) -> Value {
-    let text = call.text();
-    json!({
-        "query": text,
-        "text": text,
-        "method": call.method().name(),
-        "contextId": call.context_id().unwrap_or_default(),
-        "taskId": call.task_id().unwrap_or_default(),
-        "skillId": call.skill_id().unwrap_or_default(),
-    })
+    let mut arguments = call.summary();
+    arguments["query"] = arguments["text"].clone();
+    arguments
 }

@@ -5,17 +5,15 @@ use std::time::Duration;
 use axum::body::Body;
 use bytes::{Bytes, BytesMut};
 use futures_util::{TryStreamExt, stream};
-use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName};
 use procura_buffer::{Budget, ReadError, Room};
-use procura_verify::header::DELEGATION;
 use reqwest::Response;
 use tokio::time::Instant;
 
 use super::error::Refusal;
 use super::headers::relayed;
 use crate::Failure;
-use crate::transport::{MAX_REPLY, redact, sent_secrets};
+use crate::transport::{is_credential, redact, sent_secrets};
 
 const DISTINCT_KEY_BYTES: usize = 16;
 
@@ -38,27 +36,32 @@ impl Limit {
 }
 
 pub(super) fn headers(reply: &Response) -> HeaderMap {
-    (relayed(reply.headers()).iter())
+    (relayed(reply.headers(), &[]).iter())
         .filter(|(_, value)| echoed(reply, value.as_bytes()).is_empty())
         .map(|(name, value)| (name.clone(), value.clone()))
         .collect()
 }
 
-pub(super) async fn whole(reply: Response, budget: &Budget) -> Result<(Bytes, Room), Refusal> {
+pub(super) async fn whole(
+    reply: Response,
+    budget: &Budget,
+    max_body: usize,
+) -> Result<(Bytes, Room), Refusal> {
     let mut reply = http::Response::from(reply);
-    match budget.read(reply.body_mut(), MAX_REPLY).await {
+    match budget.read(reply.body_mut(), max_body).await {
         Ok((body, room)) => Ok((without_secrets(&reply.into(), body), room)),
-        Err(ReadError::TooLarge) => Err(Failure::TooLarge(MAX_REPLY).into()),
+        Err(ReadError::TooLarge) => Err(Failure::TooLarge(max_body).into()),
         Err(ReadError::NoRoom(error)) => Err(error.into()),
-        Err(ReadError::Broken(error)) => Err(Failure::from(error).into()),
+        Err(ReadError::Broken(error)) => Err(Failure::connection(error).into()),
     }
 }
 
 /// Each line as it arrives. An agent that leaves drops the reply, which closes its connection.
-pub(super) fn stream(reply: Response, budget: Budget, limit: Limit) -> Body {
+pub(super) fn stream(reply: Response, budget: Budget, max_body: usize, limit: Limit) -> Body {
     let lines = Lines {
         reply,
         budget,
+        max_body,
         unfinished: BytesMut::new(),
     };
     let pieces = stream::try_unfold(lines, move |mut lines| async move {
@@ -73,6 +76,7 @@ pub(super) fn stream(reply: Response, budget: Budget, limit: Limit) -> Body {
 struct Lines {
     reply: Response,
     budget: Budget,
+    max_body: usize,
     unfinished: BytesMut,
 }
 
@@ -81,11 +85,11 @@ impl Lines {
         let mut room = Room::default();
         let length = loop {
             let held = self.unfinished.len();
-            if held > MAX_REPLY {
-                return Err(Failure::TooLarge(MAX_REPLY).into());
+            if held > self.max_body {
+                return Err(Failure::TooLarge(self.max_body).into());
             }
-            self.budget.cover(&mut room, held, MAX_REPLY).await?;
-            let Some(chunk) = self.reply.chunk().await.map_err(Failure::from)? else {
+            self.budget.cover(&mut room, held, self.max_body).await?;
+            let Some(chunk) = self.reply.chunk().await.map_err(Failure::connection)? else {
                 break held;
             };
             self.unfinished.extend_from_slice(&chunk);
@@ -121,5 +125,5 @@ fn echoed<'a>(reply: &'a Response, text: &[u8]) -> Vec<&'a str> {
 /// A short key may be an ordinary word, and a header from policy the user's name. A successful
 /// reply must keep both.
 fn is_distinct(header: &HeaderName, secret: &str) -> bool {
-    [AUTHORIZATION, DELEGATION].contains(header) && secret.len() >= DISTINCT_KEY_BYTES
+    is_credential(header) && secret.len() >= DISTINCT_KEY_BYTES
 }

@@ -20,20 +20,14 @@ pub(super) struct Mount<'a> {
 
 impl<'a> Mount<'a> {
     pub(super) fn new(name: &'a str, base: &'a Url, card: &Card) -> Self {
-        let confined = |interface: &Interface| Interface {
-            url: confine(&interface.url, base),
-            ..interface.clone()
-        };
+        let confined = |interface: &Interface| interface.with_url(confine(&interface.url, base));
         let mut interfaces: Vec<_> = card.interfaces().iter().map(confined).collect();
         if interfaces.is_empty() {
             interfaces.push(Interface::hybrid(base));
         }
         let mut routes = Routes::default();
         for interface in &interfaces {
-            match interface.binding {
-                Binding::JsonRpc => routes.add_rpc_path(interface.url.path()),
-                Binding::Rest => routes.add_rest_prefix(interface.url.path()),
-            }
+            routes.add_interface(interface);
             if let Some(tenant) = &interface.tenant {
                 routes.add_tenant(tenant);
             }
@@ -90,10 +84,7 @@ impl<'a> Mount<'a> {
         let locate = |interface: &Interface| {
             let url = confine(&interface.url, self.base);
             let moved = [root, url.path().strip_prefix(self.folder())?].concat();
-            let confined = Interface {
-                url,
-                ..interface.clone()
-            };
+            let confined = interface.with_url(url);
             moved.parse().ok().filter(|_| self.routes.serves(&confined))
         };
         card.rewrite(locate, &[])

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::Method;
+use procura_a2a::path::under;
 use procura_jwks::{FetchError, HttpClient};
 use procura_verify::{AgentName, Confirmation};
 use reqwest::RequestBuilder;
@@ -17,7 +18,7 @@ use super::subject::{GRANT, JWT};
 use super::{DelegationToken, Grant, MintError, Subject, read_token_file};
 use crate::fingerprint::Fingerprint;
 use crate::loads::Loads;
-use crate::transport::under;
+use crate::transport::shown;
 
 const TOKEN_EXCHANGE: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
 const MAX_TOKEN_REUSE: Duration = Duration::from_mins(5);
@@ -183,7 +184,7 @@ fn unusable(cause: impl fmt::Display) -> MintError {
 impl fmt::Debug for MintClient {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("MintClient")
-            .field("url", &self.0.url.as_str())
+            .field("url", &shown(&self.0.url))
             .finish_non_exhaustive()
     }
 }

@@ -134,9 +134,11 @@ struct Refusal {
 }
 
 /// Reads a 200 as a `T`, and any other reply as an error.
-pub(super) async fn read<T: DeserializeOwned>(reply: reqwest::Response) -> Result<T, MintError> {
+pub(super) async fn read<T: DeserializeOwned>(
+    mut reply: reqwest::Response,
+) -> Result<T, MintError> {
     let (status, location) = (reply.status(), reply.url().to_string());
-    let body = HttpClient::read_limited(reply, MAX_REPLY_BYTES).await?;
+    let body = HttpClient::read_limited(&mut reply, MAX_REPLY_BYTES).await?;
     if status == StatusCode::OK {
         // serde's error may quote the reply, and with it a token.
         return serde_json::from_slice(&body)

@@ -185,3 +185,31 @@ async fn an_agents_own_error_does_not_repeat_the_token() {
         assert_fails(outcome, &["\"unknown key [redacted]\""]);
     }
 }
+
+#[tokio::test]
+async fn the_scheme_alone_is_an_empty_token() {
+    let agent = Server::agent(echo).await;
+    assert_fails(
+        call(&client([agent.target().token("Bearer \n")])).await,
+        &["is empty"],
+    );
+    call(&client([agent.target().token("Bearer key\n")]))
+        .await
+        .unwrap();
+    assert_eq!(agent.posts()[0].bearer(), Some("key"));
+}
+
+#[test]
+fn debug_shows_no_secret_of_a_url() {
+    let target = Target::new(
+        "billing",
+        "https://me:s3cret@billing.test/a2a?code=s3cret"
+            .parse()
+            .unwrap(),
+    );
+    let text = format!("{target:?}");
+    assert!(
+        text.contains("billing.test/a2a") && !text.contains("s3cret"),
+        "{text}"
+    );
+}

@@ -19,6 +19,7 @@ use crate::{builder, skip};
 const ASSERTED: &str = "x-procura-asserted-user";
 const CALL: &str = "x-procura-call";
 const KEY: &str = "the-key-for-billing";
+const MAX_BODY: usize = 1 << 20;
 const CARD: &str = "/billing/.well-known/agent-card.json";
 
 struct Sidecar {
@@ -36,7 +37,10 @@ impl Sidecar {
         let mint = Mint::start().await;
         let target = (target.token(KEY)).delegate_to("prod/billing".parse().unwrap());
         let client = client.targets([target]).mint(mint.client.clone());
-        let egress = Egress::new(client.build().unwrap());
+        let egress = Egress::builder(client.build().unwrap())
+            .max_body(MAX_BODY)
+            .withhold_headers(["x-owner".parse().unwrap()])
+            .build();
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let origin = format!("http://{}", listener.local_addr().unwrap());
         tokio::spawn(axum::serve(listener, egress.router()).into_future());
@@ -118,6 +122,9 @@ async fn a_handle_becomes_the_key_and_a_token_for_its_user() {
         "x-omnia-delegation",
         "x-procura-identity",
         "x-user-id",
+        "x-datarobot-external-access-token",
+        "x-original-url",
+        "x-owner",
     ];
     let request = sidecar.send("/billing/rpc").header(CALL, &handle);
     let request = copied
@@ -210,6 +217,7 @@ async fn only_a2a_routes_under_the_targets_url_are_reached() {
         interface("http://127.0.0.1:1/team/rest", "HTTP+JSON"),
         interface("http://127.0.0.1:1/admin", "HTTP+JSON"),
         interface("http://127.0.0.1:1/team/grpc", "GRPC"),
+        {"url": "http://127.0.0.1:1/team/old", "protocolBinding": "HTTP+JSON", "protocolVersion": "0.3"},
     ]});
     let extended = card.to_string();
     let target = Server::with_card(card, move |_| extended.clone()).await;
@@ -230,6 +238,7 @@ async fn only_a2a_routes_under_the_targets_url_are_reached() {
 
     for path in [
         "/billing/admin",
+        "/billing/old/tasks/7",
         "/billing/..%2Fadmin/tasks",
         "/billing/rest/tasks/..%2F..%2F..%2Fadmin",
         "/billing//127.0.0.1:1/tasks",
@@ -338,14 +347,18 @@ async fn events_pass_as_they_come_until_the_timeout() {
 }
 
 #[tokio::test]
-async fn a_request_past_the_limit_is_refused() {
-    const LIMIT: usize = 16 << 20;
-    let target = Server::agent(echo).await;
+async fn a_request_or_a_reply_past_the_limit_is_refused() {
+    let target =
+        Server::agent(|seen| " ".repeat(seen.header("x-size").unwrap().parse().unwrap())).await;
     let sidecar = Sidecar::before(target.target()).await;
     // With no user named, a body that was read whole gets as far as a 400.
     let of_size = |size| sidecar.send("/billing/rpc").body(vec![b' '; size]);
-    refused(of_size(LIMIT + (4 << 20)), 413, "too_large").await;
-    refused(of_size(LIMIT), 400, "invalid_user").await;
+    refused(of_size(MAX_BODY + (4 << 20)), 413, "too_large").await;
+    refused(of_size(MAX_BODY), 400, "invalid_user").await;
+
+    let asking_for = |size: usize| sidecar.send_for_bob().header("x-size", size);
+    refused(asking_for(MAX_BODY + 1), 502, "target_failed").await;
+    assert_eq!(asking_for(MAX_BODY).send().await.unwrap().status(), 200);
 }
 
 #[tokio::test]
@@ -402,4 +415,26 @@ async fn a_key_that_may_be_an_ordinary_word_changes_no_successful_reply() {
     sidecar.egress.set_client(client.build().unwrap());
     let reply = accepted(sidecar.send_for_bob()).await;
     assert_eq!(reply["result"]["parts"][0]["text"], "hi");
+}
+
+#[cfg(feature = "policy")]
+#[tokio::test]
+async fn an_error_loses_an_injected_key_and_keeps_a_short_injected_value() {
+    let policy = json!({
+        "kind": "ToolPolicy",
+        "metadata": {"name": "outgoing", "namespace": "prod"},
+        "spec": {"selector": {"registry": "a2a"}, "headerInjection": [
+            {"header": "X-Tier", "value": "0"}, {"header": "X-Key", "value": "12345678"},
+        ]},
+    });
+    let manifests = procura_manifests::Snapshot::from_yaml(&policy.to_string()).unwrap();
+    let policies = procura_policy::Policies::new(
+        &manifests,
+        "prod/support".parse().unwrap(),
+        Default::default(),
+    );
+    let target = Server::agent(|_| (StatusCode::BAD_REQUEST, "400: 12345678")).await;
+    let sidecar = Sidecar::start(builder().policies(policies), target.target()).await;
+    let reply = sidecar.send_for_bob().send().await.unwrap();
+    assert_eq!(reply.text().await.unwrap(), "400: [redacted]");
 }

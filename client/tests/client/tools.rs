@@ -152,3 +152,20 @@ async fn a_changed_card_is_seen_within_a_minute() {
         .await
         .unwrap();
 }
+
+#[tokio::test]
+async fn new_targets_keep_the_cards_that_have_not_moved_and_need_names_of_their_own() {
+    let agent = Server::agent(echo).await;
+    let first = client([agent.target()]);
+    let moved = Target::new("billing", agent.url().join("moved").unwrap());
+    listed(&first).await;
+    for (target, fetches) in [(agent.target(), 1), (moved.clone(), 2)] {
+        assert_eq!(
+            listed(&first.with_targets([target]).unwrap()).await.0,
+            [TOOL]
+        );
+        assert_eq!(agent.requests().len(), fetches);
+    }
+    let twice = crate::builder().targets([agent.target(), moved]).build();
+    crate::assert_fails(twice, &["two targets are named \"billing\""]);
+}

@@ -1,12 +1,13 @@
 //! The service behind the guard, whatever its type.
 
-use std::{error::Error, iter::successors};
+use std::error::Error;
 
 use axum::body::Body;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::{HeaderMap, Request, Response, header::CONTENT_ENCODING};
 use procura_buffer::{ReadError, Room};
+use procura_jwks::plumbing::Causes;
 use tower::{BoxError, Service, ServiceExt};
 
 use super::Gate;
@@ -34,10 +35,7 @@ where
 }
 
 pub(super) fn agent_down(error: &(dyn Error + 'static)) -> Rejection {
-    let causes = successors(Some(error), |&error| error.source());
-    let mut causes: Vec<_> = causes.map(ToString::to_string).collect();
-    causes.dedup();
-    Rejection::AgentDown(causes.join(": "))
+    Rejection::AgentDown(Causes(error).to_string())
 }
 
 pub(super) fn require_uncompressed(headers: &HeaderMap) -> Result<(), Rejection> {

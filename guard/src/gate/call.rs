@@ -10,7 +10,7 @@ use http::{
     request::Parts,
 };
 use procura_a2a::{Call, Method, Reply, Routes, is_event_stream};
-use procura_buffer::ReadError;
+use procura_buffer::{ReadError, Room};
 use procura_verify::Identity;
 
 use super::{Agent, Gate, Outcome, agent, events};
@@ -22,8 +22,26 @@ use crate::{
 
 /// A call whose ids are its caller's, and which policy allows.
 pub(super) struct Admitted {
-    pub(super) identity: Identity,
-    pub(super) admission: Admission,
+    identity: Identity,
+    admission: Admission,
+}
+
+impl Admitted {
+    pub(super) fn caller(&self) -> Caller<'_> {
+        Caller::from(&self.identity)
+    }
+
+    pub(super) fn admission(&self) -> &Admission {
+        &self.admission
+    }
+
+    /// This list, as it concerns one of its tasks.
+    pub(super) fn for_listed_task(&self, admission: Admission) -> Self {
+        Self {
+            identity: self.identity.clone(),
+            admission,
+        }
+    }
 }
 
 /// How a call ends, before any stream is relayed.
@@ -51,12 +69,12 @@ impl Gate {
                 ReadError::TooLarge => Rejection::TooLarge(self.max_body),
                 ReadError::Broken(_) => Rejection::Malformed("the request body broke off"),
             })?;
-        let call = learned.routes.inspect(route, &head, body)?;
-        let answer = self.answer(agent, &learned.routes, &call, identity, head);
+        let mut call = learned.routes.inspect(route, &head, body)?;
+        let answer = self.answer(agent, &learned.routes, &mut call, room, identity, head);
         Ok(match answer.await {
             Ok(Answer::Whole(response)) => response,
             Ok(Answer::Stream(response, admitted)) => {
-                events::relay(Arc::clone(self), call, room, admitted, response)
+                events::relay(Arc::clone(self), call, admitted, response)
             }
             Err(rejection) => self.note(rejection).into_response_to(&call),
         })
@@ -66,7 +84,8 @@ impl Gate {
         &self,
         agent: &dyn Agent,
         routes: &Routes,
-        call: &Call,
+        call: &mut Call,
+        room: Room,
         identity: Identity,
         mut head: Parts,
     ) -> Result<Answer, Rejection> {
@@ -81,7 +100,13 @@ impl Gate {
         };
 
         let body = call.forward(&mut head, admitted.admission.context_for_agent());
-        let mut reply = agent.send(Request::from_parts(head, body.into())).await?;
+        // A large request needs its room until the agent has read it, not until it has answered.
+        if !room.is_empty() {
+            call.drop_body();
+        }
+        let mut reply = agent
+            .send(Request::from_parts(head, room.attach(body).into()))
+            .await?;
         if is_event_stream(reply.headers()) && public_url.is_none() {
             agent::require_uncompressed(reply.headers())?;
             reply.headers_mut().remove(CONTENT_LENGTH);

@@ -3,15 +3,15 @@
 use axum::body::Body;
 use bytes::Bytes;
 use http::{
-    HeaderMap, HeaderValue, Method, Request, Response, Uri,
+    Extensions, HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri,
     header::{
-        ACCEPT_ENCODING, CACHE_CONTROL, CONTENT_LENGTH, ETAG, HOST, IF_MODIFIED_SINCE,
-        IF_NONE_MATCH, LAST_MODIFIED, RANGE,
+        ACCEPT_ENCODING, CACHE_CONTROL, CONTENT_LENGTH, ETAG, IF_MODIFIED_SINCE, IF_NONE_MATCH,
+        LAST_MODIFIED, RANGE,
     },
     request::Parts,
-    uri::Authority,
 };
 use procura_a2a::{CARD_PATHS, Card, Routes, SecurityScheme};
+use procura_verify::header::reserved::authority;
 use url::Url;
 
 use super::{Agent, Gate, Outcome};
@@ -50,11 +50,15 @@ impl CardSettings {
         } else {
             "http"
         };
-        let host = || Authority::try_from(head.headers.get(HOST)?.as_bytes()).ok();
-        (head.uri.authority().cloned().or_else(host))
+        authority(head)
             .and_then(|authority| format!("{scheme}://{authority}").parse().ok())
             .ok_or(Rejection::Malformed("the request has no valid Host"))
     }
+}
+
+/// Whether an answer to a request for the card says that there is none.
+pub(super) fn says_no_card(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 404 | 405 | 410)
 }
 
 /// What comes before the well-known part of a card's path.
@@ -70,13 +74,17 @@ impl Gate {
         };
         let public_url = self.card.public_url(&head)?;
         self.scrub(&mut head);
-        if let Some(identity) = &identity {
-            self.introduce(identity, &mut head);
+        match &identity {
+            Some(identity) => self.introduce(identity, &mut head),
+            None => drop(head.extensions.remove::<procura_verify::Identity>()),
         }
         self.metrics.admitted("card");
 
         let learned = self.fresh_routes(agent).await?;
-        let (mut reply, card) = self.fetch_card(agent, head.headers).await?.into_parts();
+        let (mut reply, card) = self
+            .fetch_card(agent, head.headers, head.extensions)
+            .await?
+            .into_parts();
         if !reply.status.is_success() {
             return Ok(Response::from_parts(reply, card.into()));
         }
@@ -97,6 +105,7 @@ impl Gate {
         &self,
         agent: &dyn Agent,
         mut headers: HeaderMap,
+        extensions: Extensions,
     ) -> Result<Response<Bytes>, Rejection> {
         for partial in [CONTENT_LENGTH, IF_MODIFIED_SINCE, IF_NONE_MATCH, RANGE] {
             headers.remove(partial);
@@ -106,6 +115,7 @@ impl Gate {
             let mut request = Request::new(Body::empty());
             *request.uri_mut() = Uri::try_from(path).map_err(|_| Rejection::UnknownRoute)?;
             *request.headers_mut() = headers.clone();
+            *request.extensions_mut() = extensions.clone();
             let (card, _room) = self.buffer(agent.send(request).await?).await?;
             Ok::<_, Rejection>(card)
         };
@@ -113,7 +123,11 @@ impl Gate {
         match &self.card.path {
             Some(path) => get(path).await,
             None => match get(current).await? {
-                reply if reply.status().is_client_error() => get(older).await,
+                reply if reply.status().is_client_error() => match get(older).await? {
+                    // Of two failures, report the one that says more than "not here".
+                    second if says_no_card(second.status()) => Ok(reply),
+                    second => Ok(second),
+                },
                 reply => Ok(reply),
             },
         }

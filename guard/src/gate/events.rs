@@ -26,14 +26,12 @@ struct Relay {
     room: Room,
     /// What is left of a large event.
     sending: Option<Body>,
-    _room_of_call: Room,
     _counted: OpenStream,
 }
 
 pub(super) fn relay(
     gate: Arc<Gate>,
     call: Call,
-    room_of_call: Room,
     admitted: Admitted,
     reply: Response<Body>,
 ) -> Response<Body> {
@@ -43,7 +41,6 @@ pub(super) fn relay(
             _counted: gate.metrics.open_stream(),
             room: Room::default(),
             sending: None,
-            _room_of_call: room_of_call,
             gate,
             call,
             admitted,

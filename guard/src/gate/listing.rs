@@ -11,7 +11,7 @@ use procura_a2a::{Call, InvalidReply, Task, TaskPage};
 use procura_buffer::Room;
 
 use super::{Agent, Gate, Outcome, call::Admitted};
-use crate::{ledger::Objection, ownership::Caller, rejection::Rejection, store::TaskQuery};
+use crate::{ledger::Objection, rejection::Rejection, store::TaskQuery};
 
 /// How many tasks one list may fetch, whether or not they pass its filters.
 const MAX_FETCHES: usize = 1000;
@@ -55,8 +55,8 @@ impl Gate {
             .map(|text| PageToken::decode(text).ok_or(Rejection::PageToken))
             .transpose()?;
         let records = self.ledger.tasks(TaskQuery {
-            caller: Caller::from(&list.identity),
-            conversation: list.admission.context_for_agent(),
+            caller: list.caller(),
+            conversation: list.admission().context_for_agent(),
             before: token.as_ref().map(|token| &*token.last_task),
             limit: MAX_FETCHES,
         });
@@ -107,8 +107,11 @@ impl Gate {
         head: &Parts,
         id: &str,
     ) -> Result<Option<Fetched>, Rejection> {
-        let caller = Caller::from(&list.identity);
-        let admission = match self.ledger.admit_listed(caller, &list.admission, id).await {
+        let admission = match self
+            .ledger
+            .admit_listed(list.caller(), list.admission(), id)
+            .await
+        {
             Err(Objection::Store(error)) => return Err(error.into()),
             Err(_) => return Ok(None),
             Ok(admission) => admission,
@@ -120,18 +123,9 @@ impl Gate {
             return Ok(None);
         }
 
-        let identity = list.identity.clone();
+        let mut admitted = list.for_listed_task(admission);
         let read = call.read_reply(body).map_err(Rejection::withheld)?;
-        let body = self
-            .release(
-                call,
-                &mut Admitted {
-                    identity,
-                    admission,
-                },
-                read,
-            )
-            .await?;
+        let body = self.release(call, &mut admitted, read).await?;
         let size = body.len();
         match call.read_task(body) {
             Ok(task) if task.id() == id => Ok(Some((task, size))),

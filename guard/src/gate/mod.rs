@@ -12,16 +12,17 @@ mod routes;
 use std::{mem, net::SocketAddr, sync::Arc};
 
 use axum::{body::Body, extract::ConnectInfo};
-use http::{HeaderName, HeaderValue, Request, Response, request::Parts};
+use http::{HeaderName, Request, Response, request::Parts};
+use procura_a2a::path::has_dot_segment;
 use procura_buffer::{Budget, discard};
 use procura_verify::{Identity, Verifier, header::IDENTITY};
 
 pub(crate) use self::{agent::Agent, card::CardSettings, routes::RouteTable};
 use crate::{
-    headers,
+    IdentityField, headers,
     ledger::Ledger,
     metrics::Metrics,
-    open_paths::{self, Access, OpenPaths},
+    open_paths::{Access, OpenPaths},
     rejection::Rejection,
 };
 
@@ -33,21 +34,13 @@ pub(crate) struct Gate {
     pub(crate) routes: RouteTable,
     pub(crate) open_paths: OpenPaths,
     pub(crate) card: CardSettings,
-    pub(crate) added_headers: Vec<AddedHeader>,
+    pub(crate) identity_headers: Vec<(HeaderName, IdentityField)>,
     pub(crate) max_body: usize,
     pub(crate) requests: Budget,
     pub(crate) replies: Budget,
     pub(crate) metrics: Metrics,
     #[cfg(feature = "policy")]
     pub(crate) policies: Option<procura_policy::Policies>,
-}
-
-type ValueFor = dyn Fn(&Identity) -> Option<HeaderValue> + Send + Sync;
-
-/// A header that the guard gives the agent beside the identity.
-pub(crate) struct AddedHeader {
-    pub(crate) name: HeaderName,
-    pub(crate) value: Box<ValueFor>,
 }
 
 impl Gate {
@@ -95,7 +88,7 @@ impl Gate {
             Access::Authenticated => Some(self.authenticate(&head).await?),
             Access::Public => None,
         };
-        if open_paths::has_dot_segment(head.uri.path()) {
+        if has_dot_segment(head.uri.path()) {
             return Err(Rejection::Malformed("the path has a dot segment"));
         }
         let websocket = headers::asks_for_websocket(&head.headers);
@@ -128,14 +121,14 @@ impl Gate {
         headers::remove_reserved(
             &mut head.headers,
             self.verifier.credentials().edge_trust.as_ref(),
-            self.added_headers.iter().map(|added| &added.name),
+            self.identity_headers.iter().map(|(name, _)| name),
         );
     }
 
     /// Tells the agent who is calling.
     fn introduce(&self, identity: &Identity, head: &mut Parts) {
-        for AddedHeader { name, value } in &self.added_headers {
-            if let Some(value) = value(identity) {
+        for (name, field) in &self.identity_headers {
+            if let Some(value) = field.header_value(identity) {
                 head.headers.insert(name, value);
             }
         }

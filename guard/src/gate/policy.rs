@@ -4,7 +4,6 @@ use http::HeaderMap;
 use procura_a2a::Call;
 use procura_policy::INBOUND_REGISTRY;
 use procura_verify::Identity;
-use serde_json::json;
 
 use super::Gate;
 use crate::{headers, rejection::Rejection};
@@ -26,15 +25,7 @@ impl Gate {
             identity,
             headers,
         };
-        let decision = policies.decide(&question, || {
-            json!({
-                "method": call.method().name(),
-                "contextId": call.context_id().unwrap_or_default(),
-                "taskId": call.task_id().unwrap_or_default(),
-                "skillId": call.skill_id().unwrap_or_default(),
-                "text": call.text(),
-            })
-        });
+        let decision = policies.decide(&question, || call.summary());
         headers::replace(headers, decision.into_result().map_err(Rejection::Denied)?);
         Ok(())
     }

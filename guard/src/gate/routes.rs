@@ -6,23 +6,25 @@
 use std::{sync::Arc, time::Duration};
 
 use arc_swap::ArcSwap;
-use http::{HeaderMap, HeaderValue, request::Parts};
-use procura_a2a::{Card, Route, Routes};
+use http::{Extensions, HeaderMap, request::Parts};
+use procura_a2a::{Card, Dialect, Route, Routes};
 use tokio::{
     sync::Mutex,
     time::{Instant, timeout},
 };
 
-use super::{Agent, Gate};
+use super::{Agent, Gate, card::says_no_card};
 use crate::rejection::Rejection;
 
 const CARD_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// How old the routes may be when a stale answer would let a request through or turn it away.
-pub(super) const FRESH: Duration = Duration::from_secs(1);
+const FRESH: Duration = Duration::from_secs(1);
 
 pub(crate) struct RouteTable {
     configured: Routes,
+    /// Whether the operator has said where the agent's routes are.
+    has_given_paths: bool,
     current: ArcSwap<Learned>,
     reading: Mutex<()>,
 }
@@ -31,16 +33,27 @@ pub(super) struct Learned {
     pub(super) routes: Routes,
     /// When the last read ended, and why it failed if it did.
     read: Option<(Instant, Option<String>)>,
+    /// Why the agent's card, which may name more routes, was of no use.
+    unreadable: Option<String>,
+}
+
+/// What an agent that is up answers when asked for its card.
+enum Answer {
+    Card(Card),
+    NoCard,
+    Unreadable(String),
 }
 
 impl RouteTable {
-    pub(crate) fn new(configured: Routes) -> Self {
+    pub(crate) fn new(configured: Routes, has_given_paths: bool) -> Self {
         Self {
             current: ArcSwap::from_pointee(Learned {
                 routes: configured.clone(),
                 read: None,
+                unreadable: None,
             }),
             configured,
+            has_given_paths,
             reading: Mutex::default(),
         }
     }
@@ -74,7 +87,15 @@ impl Gate {
         agent: &dyn Agent,
         path: &str,
     ) -> Result<bool, Rejection> {
-        Ok(!self.fresh_routes(agent).await?.routes.reserves(path))
+        let learned = self.fresh_routes(agent).await?;
+        match &learned.unreadable {
+            _ if learned.routes.reserves(path) => Ok(false),
+            Some(cause) if !self.routes.has_given_paths => Err(Rejection::AgentDown(format!(
+                "its card cannot be read ({cause}), so no path is open until it can, or until \
+                 --rpc-path or --rest-prefix says where its A2A routes are"
+            ))),
+            _ => Ok(true),
+        }
     }
 
     /// Reads the card again unless it was just read. Concurrent callers share one read.
@@ -101,32 +122,44 @@ impl Gate {
         let card = timeout(CARD_TIMEOUT, self.read_card(agent)).await;
         let card = card.unwrap_or_else(|_| Err("it did not send its card in time".into()));
         let routes = match &card {
-            Ok(Some(card)) => {
+            Ok(Answer::Card(card)) => {
                 let mut routes = self.routes.configured.clone();
                 routes.learn(card);
                 routes
             }
             _ => previous.routes.clone(),
         };
+        let (failure, unreadable) = match card {
+            Err(cause) => (Some(cause), None),
+            Ok(Answer::Unreadable(cause)) => (None, Some(cause)),
+            Ok(_) => (None, None),
+        };
         Learned {
             routes,
-            read: Some((Instant::now(), card.err())),
+            read: Some((Instant::now(), failure)),
+            unreadable,
         }
     }
 
-    /// `None` if the agent answers, but has no card.
-    async fn read_card(&self, agent: &dyn Agent) -> Result<Option<Card>, String> {
+    async fn read_card(&self, agent: &dyn Agent) -> Result<Answer, String> {
         let mut headers = HeaderMap::new();
-        headers.insert("a2a-version", HeaderValue::from_static("1.0"));
-        match self.fetch_card(agent, headers).await {
-            Ok(reply) if reply.status().is_server_error() => Err(format!(
-                "asked for its card, it answered {}",
-                reply.status()
-            )),
-            Ok(reply) if reply.status().is_success() => Ok(Card::parse(reply.body()).ok()),
-            Ok(_) => Ok(None),
-            Err(Rejection::AgentDown(cause)) => Err(cause),
-            Err(other) => Err(other.to_string()),
-        }
+        Dialect::V1.announce(&mut headers);
+        let reply = self.fetch_card(agent, headers, Extensions::new()).await;
+        let reply = reply.map_err(|rejection| match rejection {
+            Rejection::AgentDown(cause) => cause,
+            other => other.to_string(),
+        })?;
+        let (status, body) = (reply.status(), reply.body());
+        let refusal = || format!("asked for its card, it answered {status}");
+        // A catch-all route gives a page for any path.
+        let is_json_object = || body.iter().find(|byte| byte.is_ascii_graphic()) == Some(&b'{');
+        Ok(match Card::parse(body) {
+            _ if status.is_server_error() => return Err(refusal()),
+            _ if says_no_card(status) => Answer::NoCard,
+            _ if !status.is_success() => Answer::Unreadable(refusal()),
+            Ok(card) => Answer::Card(card),
+            Err(invalid) if is_json_object() => Answer::Unreadable(invalid.to_string()),
+            Err(_) => Answer::NoCard,
+        })
     }
 }

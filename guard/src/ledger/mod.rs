@@ -36,7 +36,6 @@ impl From<StoreError> for Objection {
 }
 
 /// Proof that a request's ids are its caller's, and what its replies have established since.
-#[derive(Default)]
 pub(crate) struct Admission {
     /// The request's `contextId`.
     named: Option<NamedContext>,
@@ -99,7 +98,11 @@ impl Ledger {
     ) -> Result<Admission, Objection> {
         let mut admission = match ids.context {
             Some(id) => self.enter(caller, id).await?,
-            None => Admission::default(),
+            None => Admission {
+                named: None,
+                conversation: None,
+                task: None,
+            },
         };
         if let Some(task) = ids.task {
             let record = self.own_task(caller, task).await?;

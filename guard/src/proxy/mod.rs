@@ -8,16 +8,20 @@ use std::{
     task::{Context, Poll},
 };
 
-use axum::body::Body;
+use axum::{body::Body, response::IntoResponse};
 use futures_util::future::BoxFuture;
 use http::{HeaderValue, Request, Response, StatusCode, Uri, Version, header::HOST};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
+use procura_jwks::plumbing::is_loopback;
+use tokio::sync::Semaphore;
 use tower::Service;
-use url::{Host, Position, Url};
+use url::{Position, Url};
 
 use self::pool::Pool;
 use crate::headers;
+
+const DEFAULT_MAX_WEBSOCKETS: usize = 8192;
 
 /// A reverse proxy to one agent. It checks nothing, so serve it only inside a [`Guard`](crate::Guard).
 #[derive(Clone, Debug)]
@@ -29,6 +33,8 @@ struct Upstream {
     authority: HeaderValue,
     /// An agent on this machine keeps the caller's `Host`, so its redirects and origin checks work.
     is_local: bool,
+    /// A server stops counting a connection once it is upgraded.
+    websockets: Arc<Semaphore>,
 }
 
 /// An address that a [`Proxy`] will not forward to.
@@ -45,8 +51,7 @@ pub enum UpstreamError {
 
 /// Why the agent gave no reply.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum ProxyError {
+enum ProxyError {
     /// Nothing accepts connections.
     #[error("cannot connect: {0}")]
     Connect(io::Error),
@@ -79,33 +84,54 @@ impl Proxy {
         Ok(Self(Arc::new(Upstream {
             pool: Pool::new(format!("{host}:{}", upstream.port().unwrap_or(80))),
             authority: authority.parse().map_err(|_| UpstreamError::NotAnOrigin)?,
-            is_local: match host {
-                Host::Domain(name) => name == "localhost",
-                Host::Ipv4(address) => address.is_loopback(),
-                Host::Ipv6(address) => address.to_canonical().is_loopback(),
-            },
+            is_local: upstream.host_str().is_some_and(is_loopback),
+            websockets: Arc::new(Semaphore::new(DEFAULT_MAX_WEBSOCKETS)),
         })))
+    }
+
+    /// How many WebSockets may be open at once: 8,192 unless configured. One more gets a 503.
+    #[must_use]
+    pub fn max_websockets(self, count: usize) -> Self {
+        self.0.websockets.forget_permits(usize::MAX);
+        self.0
+            .websockets
+            .add_permits(count.min(Semaphore::MAX_PERMITS));
+        self
     }
 }
 
 impl Service<Request<Body>> for Proxy {
     type Response = Response<Body>;
-    type Error = ProxyError;
-    type Future = BoxFuture<'static, Result<Response<Body>, ProxyError>>;
+    type Error = io::Error;
+    type Future = BoxFuture<'static, io::Result<Response<Body>>>;
 
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), ProxyError>> {
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<io::Result<()>> {
         Poll::Ready(Ok(()))
     }
 
     fn call(&mut self, mut request: Request<Body>) -> Self::Future {
         let upstream = Arc::clone(&self.0);
         upstream.address(&mut request);
-        let caller_side = headers::asks_for_websocket(request.headers())
-            .then(|| hyper::upgrade::on(&mut request));
+        let websocket = headers::asks_for_websocket(request.headers()).then(|| {
+            let place = Arc::clone(&upstream.websockets).try_acquire_owned();
+            place.map(|place| (hyper::upgrade::on(&mut request), place))
+        });
         Box::pin(async move {
-            let mut response = upstream.pool.send(request).await?;
+            let Ok(websocket) = websocket.transpose() else {
+                let refusal = (
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    "too many WebSockets are open",
+                );
+                return Ok(refusal.into_response());
+            };
+            let mut response = upstream
+                .pool
+                .send(request)
+                .await
+                .map_err(io::Error::other)?;
             if response.status() == StatusCode::SWITCHING_PROTOCOLS {
-                let caller_side = caller_side.ok_or(ProxyError::UnaskedUpgrade)?;
+                let (caller_side, place) =
+                    websocket.ok_or_else(|| io::Error::other(ProxyError::UnaskedUpgrade))?;
                 let agent_side = hyper::upgrade::on(&mut response);
                 let (head, body) = response.into_parts();
                 tokio::spawn(async move {
@@ -113,6 +139,7 @@ impl Service<Request<Body>> for Proxy {
                     if let Err(error) = tunnel(caller_side, agent_side).await {
                         tracing::debug!(%error, "a WebSocket broke");
                     }
+                    drop(place);
                 });
                 return Ok(Response::from_parts(head, Body::empty()));
             }

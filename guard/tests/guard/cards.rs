@@ -116,3 +116,14 @@ async fn routes_follow_a_changed_card_and_keep_those_that_were_given() {
         assert!(send_to(&world, path).await.is_success(), "{path}");
     }
 }
+
+#[tokio::test]
+async fn a_private_cards_handler_gets_the_identity() {
+    let mut world = World::with(builder().private_card(true).rpc_path("/"));
+    let own_card = async |request: axum::extract::Request| {
+        let identity = request.extensions().get::<procura_verify::Identity>();
+        axum::Json(json!({"name": identity.map_or("nobody", |it| it.subject())}))
+    };
+    world.app = world.guard.protect(axum::Router::new().fallback(own_card));
+    assert_eq!(world.get(ALICE, CARD).await.result()["name"], "alice");
+}

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 
 use axum::body::Body;
 use futures_util::stream;
-use http::{HeaderName, HeaderValue, Request};
+use http::{HeaderName, Request};
 use procura_guard::{BuildError, Guard, GuardBuilder};
 use procura_manifests::Snapshot;
 use procura_policy::{Policies, Unmatched};
@@ -40,10 +40,7 @@ async fn the_agent_gets_the_identity_in_headers_and_as_an_extension() {
             name("x-actor"),
             "claims.a2a_delegation_actor".parse().unwrap(),
         )
-        .identity_header(name("x-absent"), "claims.absent".parse().unwrap())
-        .header(name("x-procura-call"), |_| {
-            Some(HeaderValue::from_static("handle"))
-        });
+        .identity_header(name("x-absent"), "claims.absent".parse().unwrap());
     let world = World::with(guard);
     let unsettling = [
         ("connection", "x-procura-identity, x-user, x-hop"),
@@ -67,7 +64,6 @@ async fn the_agent_gets_the_identity_in_headers_and_as_an_extension() {
     assert_eq!(head.extensions.get::<Identity>().unwrap().subject(), "Zoë");
     assert_eq!(head.headers["x-user"], "Zo%C3%AB");
     assert_eq!(head.headers["x-actor"], "agent:prod/a");
-    assert_eq!(head.headers["x-procura-call"], "handle");
     for gone in ["connection", "x-hop", "x-absent"] {
         assert!(!head.headers.contains_key(gone), "{gone}");
     }
@@ -280,10 +276,34 @@ fn settings_that_cannot_work_are_refused() {
         refusal(Guard::builder(verifier().build().unwrap())),
         BuildError::NoStore
     ));
-    for header in ["content-length", "host", "x-procura-identity"] {
+    for header in [
+        "content-length",
+        "host",
+        "x_procura_identity",
+        "x-procura-call",
+    ] {
         let refused = refusal(builder().identity_header(name(header), owner()));
         assert!(matches!(refused, BuildError::ReservedHeader(_)), "{header}");
     }
+    assert!(matches!(
+        refusal(builder().tenant("")),
+        BuildError::EmptyTenant
+    ));
+    let second = std::time::Duration::from_secs(1);
+    for guard in [
+        builder().conversation_ttl(second / 2),
+        builder().max_body(0),
+        builder().max_buffered(0),
+    ] {
+        assert!(matches!(refusal(guard), BuildError::InvalidLimit(_)));
+    }
+    builder()
+        .conversation_ttl(second)
+        .max_body(1)
+        .max_buffered(1)
+        .tenant("a")
+        .build()
+        .unwrap();
     for path in ["ws", "", "/a b", "/a?b", "/a/../b"] {
         assert!(
             matches!(
@@ -302,4 +322,25 @@ fn settings_that_cannot_work_are_refused() {
         let refused = refusal(builder().public_url(url.parse().unwrap()));
         assert!(matches!(refused, BuildError::InvalidPublicUrl), "{url}");
     }
+}
+
+#[tokio::test]
+async fn the_guard_works_around_a_router_and_refuses_to_inside_one() {
+    let mut world = World::new();
+    world.app =
+        axum::Router::new().nest_service("/billing", world.guard.protect(world.agent.router()));
+    let body = rpc_body("SendMessage", message(json!({})));
+    assert!(
+        world
+            .ask(ALICE.request("POST /billing/a2a", body))
+            .await
+            .is_success()
+    );
+
+    world.app = world.agent.router().layer(world.guard.clone());
+    world
+        .ask(send(ALICE))
+        .await
+        .assert_failed(500, "Guard::protect");
+    assert_eq!(world.agent.requests(), 1);
 }

@@ -80,15 +80,33 @@ async fn a_route_from_the_card_is_guarded_even_under_an_open_path() {
 
 #[tokio::test]
 async fn nothing_passes_while_the_agent_cannot_say_where_its_routes_are() {
-    for (card_status, expected) in [
-        (StatusCode::SERVICE_UNAVAILABLE, 502),
-        (StatusCode::NOT_FOUND, 200),
+    const BROKEN: &str = r#"{"name": "a", "skills": [{}]}"#;
+    // What the agent answers for its card, and the open path's status without and with a given route.
+    for (status, body, expected) in [
+        (503, "", [502, 502]),
+        (401, "", [502, 200]),
+        (429, "", [502, 200]),
+        (301, "", [502, 200]),
+        (200, BROKEN, [502, 200]),
+        (200, r#"{"name": "a"}"#, [200, 200]),
+        (200, "<html>", [200, 200]),
+        (404, "", [200, 200]),
     ] {
-        let mut world = World::with(builder().public_path("/api"));
-        let agent = Router::new()
-            .route("/api", get("open"))
-            .fallback(async move || card_status);
-        world.app = world.guard.protect(agent);
-        assert_eq!(world.get(Who::Nobody, "/api").await.status, expected);
+        for (guard, expected) in [builder(), builder().rpc_path("/rpc")]
+            .into_iter()
+            .zip(expected)
+        {
+            let mut world = World::with(guard.public_path("/api"));
+            let card = (StatusCode::from_u16(status).unwrap(), body);
+            let agent = Router::new()
+                .route("/api", get("open"))
+                .route("/.well-known/agent-card.json", get(card));
+            world.app = world.guard.protect(agent);
+            assert_eq!(
+                world.get(Who::Nobody, "/api").await.status,
+                expected,
+                "{card:?}"
+            );
+        }
     }
 }

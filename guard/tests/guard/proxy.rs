@@ -83,7 +83,8 @@ async fn an_agent_that_is_down_gives_a_502_until_it_is_up() {
         world.get(ALICE, "/tasks").await,
         world.get(Who::Nobody, "/.well-known/agent.json").await,
     ] {
-        answer.assert_failed(502, "the agent is unreachable: cannot connect");
+        answer.assert_failed(502, "the agent is unreachable");
+        assert!(!answer.text.contains("connect"), "{answer:?}");
     }
     serve(socket.listen(8).unwrap(), world.agent.router());
     assert!(world.get(ALICE, "/tasks").await.is_success());
@@ -188,4 +189,23 @@ async fn a_websocket_passes_with_a_credential_and_no_other_upgrade_does() {
             number
         );
     }
+}
+
+#[tokio::test]
+async fn a_websocket_past_the_limit_is_refused_until_another_closes() {
+    let world = World::with(builder().public_path("/ws"));
+    let agent = serve(
+        listener().await,
+        world.agent.router().route("/ws", get(echo)),
+    );
+    let proxy = Proxy::new(&format!("http://{agent}").parse().unwrap()).unwrap();
+    let guarded = world.guard.layer(proxy.max_websockets(1));
+    let guard = serve(listener().await, Router::new().fallback_service(guarded));
+    let open = || upgrade(guard, Who::Nobody, "websocket");
+
+    let first = open().await;
+    assert!(first.0.contains("101") && open().await.0.contains("503"));
+    drop(first);
+    let reopened = async { while !open().await.0.contains("101") {} };
+    timeout(PATIENCE, reopened).await.unwrap();
 }

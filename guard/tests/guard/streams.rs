@@ -137,3 +137,28 @@ async fn a_stream_that_breaks_off_says_so() {
     );
     assert!(streamed(&world, event("c", "t")).await.is_success());
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_open_stream_keeps_no_room_for_its_request_and_only_a_short_id() {
+    const LARGE: usize = 1 << 20;
+    let world = World::with(builder().max_buffered(LARGE));
+    let large = || message(json!({"parts": [{"text": "x".repeat(LARGE)}]}));
+    let feed = will_stream(&world.agent);
+    let stream = world.open(ALICE.rpc("SendStreamingMessage", large())).await;
+    assert!(world.rpc(BOB, "SendMessage", large()).await.is_success());
+
+    feed.send(Ok("data: nonsense\n\n".into())).await.unwrap();
+    let last = Answer::of(stream).await.json;
+    assert!(last["id"] == 1 && last["error"].is_object(), "{last}");
+
+    for (length, status) in [(4094, 200), (4095, 400)] {
+        let call = json!({"jsonrpc": "2.0", "id": "x".repeat(length), "method": "SendMessage", "params": message(json!({}))});
+        assert_eq!(
+            world
+                .ask(ALICE.request("POST /", call.to_string()))
+                .await
+                .status,
+            status
+        );
+    }
+}

@@ -4,6 +4,7 @@ use std::error::Error;
 
 use url::Url;
 
+use crate::plumbing::Causes;
 use crate::{Excerpt, KeySetError};
 
 /// Why keys or metadata could not be fetched.
@@ -12,10 +13,7 @@ use crate::{Excerpt, KeySetError};
 #[allow(missing_docs, reason = "each message documents its variant")]
 pub enum FetchError {
     #[error("{text} is not a URL: {cause}")]
-    InvalidUrl {
-        text: Excerpt,
-        cause: url::ParseError,
-    },
+    InvalidUrl { text: Excerpt, cause: String },
     #[error(
         "{0} must use https: plain http is only for loopback and for names that end in .svc or .svc.cluster.local"
     )]
@@ -47,12 +45,12 @@ pub enum FetchError {
 }
 
 impl FetchError {
-    /// The error for a failed request, named by its deepest cause, which is the informative one.
+    /// The error for a failed request.
+    #[doc(hidden)]
     pub fn unreachable(url: &Url, error: &(dyn Error + 'static)) -> Self {
-        let deepest = std::iter::successors(Some(error), |&error| error.source()).last();
         Self::Unreachable {
             location: url.to_string(),
-            cause: deepest.unwrap_or(error).to_string(),
+            cause: Causes(error).root().to_string(),
         }
     }
 }

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use reqwest::redirect::Policy;
 use reqwest::{Certificate, Client, Method, RequestBuilder, Response};
-use url::{Host, Url};
+use url::Url;
 
 use crate::FetchError;
+use crate::plumbing::is_loopback;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -37,21 +38,16 @@ impl Route {
         if !url.username().is_empty() || url.password().is_some() {
             return Err(FetchError::CredentialsInUrl);
         }
-        let is_local = match url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            Some(Host::Domain(name)) => {
-                let name = name.strip_suffix('.').unwrap_or(name);
-                name == "localhost"
-                    || name.ends_with(".svc")
-                    || name.ends_with(".svc.cluster.local")
-            }
-            None => false,
-        };
+        let is_local = url.host_str().is_some_and(|host| {
+            let name = host.strip_suffix('.').unwrap_or(host);
+            is_loopback(host) || name.ends_with(".svc") || name.ends_with(".svc.cluster.local")
+        });
         match (url.scheme(), is_local) {
             ("http", true) => Ok(Self::LocalPlain),
             ("https", true) => Ok(Self::LocalTls),
             ("https", false) => Ok(Self::Internet),
+            // With no scheme before it, `user:password@host` parses as the scheme `user`.
+            _ if url.as_str().contains('@') => Err(FetchError::CredentialsInUrl),
             _ => Err(FetchError::Insecure(url.to_string())),
         }
     }
@@ -72,17 +68,19 @@ impl HttpClient {
     }
 
     /// Parses a URL, and checks that this client would request it.
+    #[doc(hidden)]
     pub fn parse_url(text: &str) -> Result<Url, FetchError> {
         let url = Url::parse(text).map_err(|cause| FetchError::InvalidUrl {
             // What stands before an `@` may be a password.
             text: text.rsplit('@').next().unwrap_or(text).into(),
-            cause,
+            cause: cause.to_string(),
         })?;
         Route::to(&url)?;
         Ok(url)
     }
 
     /// Starts a request, if the URL is allowed.
+    #[doc(hidden)]
     pub fn request(&self, method: Method, url: &Url) -> Result<RequestBuilder, FetchError> {
         let route = Route::to(url)?;
         let slot = &self.0.by_route[route as usize];
@@ -98,12 +96,15 @@ impl HttpClient {
     }
 
     /// Reads a reply's body, and stops as soon as it passes `limit` bytes.
-    pub async fn read_limited(mut reply: Response, limit: usize) -> Result<Vec<u8>, FetchError> {
+    #[doc(hidden)]
+    pub async fn read_limited(reply: &mut Response, limit: usize) -> Result<Vec<u8>, FetchError> {
         let mut body = Vec::new();
         loop {
             match reply.chunk().await {
                 Ok(None) => return Ok(body),
-                Ok(Some(chunk)) if body.len() + chunk.len() <= limit => body.extend(chunk),
+                Ok(Some(chunk)) if body.len() + chunk.len() <= limit => {
+                    body.extend_from_slice(&chunk)
+                }
                 Ok(Some(_)) => {
                     let location = reply.url().to_string();
                     return Err(FetchError::TooLarge { location, limit });

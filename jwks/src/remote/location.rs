@@ -113,7 +113,7 @@ async fn get_metadata(http: &HttpClient, base: &str, name: &str) -> Result<Metad
 }
 
 async fn get(http: &HttpClient, url: &Url) -> Result<Fetched, FetchError> {
-    let reply = http
+    let mut reply = http
         .request(Method::GET, url)?
         .header(ACCEPT, "application/json, application/jwk-set+json")
         .send()
@@ -128,7 +128,7 @@ async fn get(http: &HttpClient, url: &Url) -> Result<Fetched, FetchError> {
     Ok(Fetched {
         issuer: None,
         max_age: max_age(reply.headers()),
-        json: HttpClient::read_limited(reply, MAX_KEY_SET_BYTES).await?,
+        json: HttpClient::read_limited(&mut reply, MAX_KEY_SET_BYTES).await?,
     })
 }
 

@@ -2,12 +2,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::RingError;
-use crate::{Algorithm, KeySet, PublicKey, Signer, SigningKey, Timestamp};
+use crate::{Algorithm, KeySet, PublicKey, Signer, SigningKey, Timestamp, Validity};
 
-/// How long past a token's expiry its key stays published: verifiers allow 30 s of clock skew.
-const EXPIRY_MARGIN: Duration = Duration::from_secs(30);
 /// How long a running server may go on signing with a key after another process retires it.
 const FOLLOW_MARGIN: Duration = Duration::from_secs(5);
+
+/// How long one key signs.
+pub(super) const ROTATION_PERIOD: Duration = Duration::from_hours(24);
 
 /// What a server asks of its keys.
 #[derive(Clone, Copy, Debug)]
@@ -17,20 +18,14 @@ pub struct RotationPolicy {
     pub algorithm: Algorithm,
     /// The longest life of anything that the server signs.
     pub token_life: Duration,
-    /// How long one key signs.
-    pub period: Duration,
 }
 
 impl RotationPolicy {
-    /// How long one key signs unless [`period`](Self::period) is changed.
-    pub const DEFAULT_PERIOD: Duration = Duration::from_hours(24);
-
     /// A policy that rotates every 24 hours.
     pub fn new(algorithm: Algorithm, token_life: Duration) -> Self {
         Self {
             algorithm,
             token_life,
-            period: Self::DEFAULT_PERIOD,
         }
     }
 }
@@ -90,7 +85,7 @@ impl KeyRing {
     pub fn rotate(&mut self, now: Timestamp) -> Result<(), RingError> {
         let retired = RetiredKey {
             key: self.active.public().clone(),
-            until: now + FOLLOW_MARGIN + self.token_life + EXPIRY_MARGIN,
+            until: now + FOLLOW_MARGIN + self.token_life + Validity::LEEWAY,
         };
         self.promote_next(now)?;
         self.drop_expired(now);
@@ -158,7 +153,7 @@ impl KeyRing {
         now: Timestamp,
     ) -> Result<(), RingError> {
         self.token_life = self.token_life.max(policy.token_life);
-        if now >= self.active_since + policy.period {
+        if now >= self.active_since + ROTATION_PERIOD {
             self.rotate_for(policy, now)?;
         }
         self.drop_expired(now);
@@ -166,9 +161,9 @@ impl KeyRing {
     }
 
     /// When [`maintain`](Self::maintain) next has work to do.
-    pub(super) fn maintenance_due(&self, policy: &RotationPolicy) -> Timestamp {
+    pub(super) fn maintenance_due(&self) -> Timestamp {
         let expiries = self.retired.iter().map(|old| old.until);
-        expiries.fold(self.active_since + policy.period, Ord::min)
+        expiries.fold(self.active_since + ROTATION_PERIOD, Ord::min)
     }
 
     /// Records that a server signed with `key_id` until `now`. That is later than its retirement
@@ -176,7 +171,7 @@ impl KeyRing {
     pub(super) fn record_use(&mut self, key_id: &str, policy: &RotationPolicy, now: Timestamp) {
         let mut retired = self.retired.iter_mut();
         if let Some(old) = retired.find(|old| old.key.key_id() == key_id) {
-            old.until = old.until.max(now + policy.token_life + EXPIRY_MARGIN);
+            old.until = old.until.max(now + policy.token_life + Validity::LEEWAY);
         }
     }
 

@@ -7,7 +7,7 @@ use arc_swap::ArcSwap;
 
 use super::store::{read, transact};
 use super::{KeyRing, KeyStore, Revision, RingError, RotationPolicy};
-use crate::{Clock, KeySource, PublicKey, Signer, SigningKey, Timestamp};
+use crate::{Clock, KeyReplacer, KeySource, PublicKey, Signer, SigningKey, Timestamp};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a key is published before it signs. By then every replica has polled, so a verifier
@@ -43,12 +43,14 @@ impl SigningRing {
             tokio::time::sleep(HEAD_START).await;
         }
 
+        let (published, publisher) = KeySource::replaceable(keys.key_set());
         let ring = Self {
-            published: KeySource::fixed(keys.key_set()),
+            published,
             signer: Arc::new(ArcSwap::new(Arc::clone(&keys.active.0))),
         };
         let rotation = Rotation {
             ring: ring.clone(),
+            publisher,
             keys,
             newcomers: Vec::new(),
             store: Box::new(store),
@@ -74,6 +76,7 @@ impl SigningRing {
 #[must_use = "keys neither rotate nor follow a revocation unless this runs"]
 pub struct Rotation {
     ring: SigningRing,
+    publisher: KeyReplacer,
     keys: KeyRing,
     /// The keys whose head start is running, each with its end.
     newcomers: Vec<(PublicKey, Timestamp)>,
@@ -136,7 +139,7 @@ impl Rotation {
 
     fn is_idle(&self) -> bool {
         self.ring.signer().public_key() == self.keys.active.public()
-            && self.clock.now() < self.keys.maintenance_due(&self.policy)
+            && self.clock.now() < self.keys.maintenance_due()
     }
 
     fn adopt(&mut self, keys: KeyRing) {
@@ -148,7 +151,7 @@ impl Rotation {
             }
         }
         // Publish first, so that no token names a key that its verifier cannot fetch.
-        self.ring.published.replace(keys.key_set());
+        self.publisher.replace(keys.key_set());
 
         let (in_use, active) = (self.ring.signer(), keys.active.public());
         let is_ready = self.newcomers.iter().all(|(key, _)| key != active);

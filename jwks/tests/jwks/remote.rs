@@ -273,6 +273,7 @@ fn plain_http_is_for_loopback_and_services_only() {
         "127.0.0.2:8",
         "[::1]",
         "localhost",
+        "[::ffff:127.0.0.1]",
         "mint.prod.svc",
         "mint.prod.svc.cluster.local.",
     ] {
@@ -295,6 +296,8 @@ fn plain_http_is_for_loopback_and_services_only() {
     for url in [
         "https://user:secret@example.com/",
         "https://user:secret@example.com:port/",
+        "user:secret@example.com",
+        "http://user:1/secret@example.com",
     ] {
         assert!(
             !HttpClient::parse_url(url)
@@ -303,4 +306,25 @@ fn plain_http_is_for_loopback_and_services_only() {
                 .contains("secret")
         );
     }
+}
+
+#[test]
+fn loading_succeeds_only_with_keys() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, r#"{"keys": []}"#).unwrap();
+    let location = KeyLocation::File(file.path().into());
+    let keys = KeySource::remote(location, HttpClient::default()).unwrap();
+
+    // Outside a runtime nothing is fetched.
+    let mut context = std::task::Context::from_waker(std::task::Waker::noop());
+    let unfetched = std::pin::pin!(keys.load()).poll(&mut context);
+    assert!(matches!(
+        unfetched,
+        std::task::Poll::Ready(Err(FetchError::Unreachable { .. }))
+    ));
+
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
+    assert_eq!(runtime.unwrap().block_on(keys.load()), Ok(()));
 }

@@ -77,8 +77,9 @@ fn no_changed_byte_is_accepted_or_shares_a_cache_entry() {
 #[test]
 fn a_cache_entry_lives_as_long_as_its_key_set() {
     let key = new_key();
-    let (keys, token) = (source(&[jwk(&key)]), token(&key));
-    let cache = TokenCache::new();
+    let (keys, replacer) =
+        procura_jwks::KeySource::replaceable(KeySet::new([key.public_key().clone()]));
+    let (token, cache) = (token(&key), TokenCache::new());
     cache.insert(
         &UnverifiedToken::parse(&token)
             .unwrap()
@@ -86,9 +87,9 @@ fn a_cache_entry_lives_as_long_as_its_key_set() {
             .unwrap(),
         (),
     );
-    keys.replace(KeySet::new([key.public_key().clone()]));
+    replacer.replace(KeySet::new([key.public_key().clone()]));
     assert_eq!(cache.get(&token), Some(()));
-    keys.replace(KeySet::default());
+    replacer.replace(KeySet::default());
     assert_eq!(cache.get(&token), None);
 }
 

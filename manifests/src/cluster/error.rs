@@ -1,10 +1,9 @@
 //! What went wrong with the API server, in words for its operator.
 
-use std::error::Error;
-use std::iter;
 use std::time::Duration;
 
 use kube::runtime::watcher;
+use procura_jwks::plumbing::Causes;
 
 use super::Kind;
 use super::kind::{GROUP_VERSION, Scope};
@@ -19,6 +18,7 @@ pub struct ApiFailure {
 
 impl ApiFailure {
     /// Runs a request for at most `limit`, its retries included.
+    #[doc(hidden)]
     pub async fn within<T>(
         limit: Duration,
         request: impl Future<Output = kube::Result<T>>,
@@ -66,8 +66,7 @@ impl From<kube::Error> for ApiFailure {
                 ),
             },
             other => {
-                let causes = iter::successors(Some(&other as &dyn Error), |&e| e.source());
-                let root = causes.last().unwrap_or(&other);
+                let root = Causes(&other).root();
                 Self {
                     code: None,
                     message: format!("the request to the API server failed: {root}"),
@@ -77,8 +76,8 @@ impl From<kube::Error> for ApiFailure {
     }
 }
 
-impl From<watcher::Error> for ApiFailure {
-    fn from(error: watcher::Error) -> Self {
+impl ApiFailure {
+    pub(super) fn of_watch(error: watcher::Error) -> Self {
         use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
 
         match error {

@@ -12,6 +12,7 @@ pub(super) const GROUP_VERSION: &str = "omnia.altairalabs.ai/v1alpha1";
 
 /// A kind of resource that a [`ClusterSource`](super::ClusterSource) can read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Kind {
     /// The agents. A cluster must have this kind.
     AgentRuntime,

@@ -154,8 +154,11 @@ struct Follower {
 impl Follower {
     async fn run(mut self, feed: Arc<Feed>) {
         while feed.is_open() {
-            let Ok(Some(first)) = timeout(IDLE_CHECK, self.updates.next()).await else {
-                continue;
+            let first = match timeout(IDLE_CHECK, self.updates.next()).await {
+                Ok(Some(first)) => first,
+                // There is no kind to follow.
+                Ok(None) => return,
+                Err(_) => continue,
             };
             let deadline = Instant::now() + BATCH_WINDOW;
             let mut news = self.apply(first);
@@ -200,6 +203,32 @@ impl Follower {
         // After the snapshot, so that no status is worked out from an older spec than its own.
         if let Some(writer) = &self.writer {
             writer.observe(self.mirror.statuses());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn following_ends_only_if_there_is_no_kind_to_follow() {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_time()
+            .build()
+            .unwrap();
+        let (_inside, manifests) = (runtime.enter(), Manifests::default());
+        for (kinds, ends) in [(0, true), (1, false)] {
+            let follower = Follower {
+                updates: stream::select_all((0..kinds).map(|_| stream::pending().boxed())),
+                mirror: Mirror::new(false),
+                writer: None,
+                quiet_until: Instant::now(),
+            };
+            let run = follower.run(Arc::new(manifests.feed()));
+            assert_eq!(run.now_or_never().is_some(), ends);
         }
     }
 }

@@ -48,7 +48,7 @@ impl Watch {
         }
         let start = || watcher::watcher(self.api.clone(), config(self.scope.kind)).boxed();
         let events = self.events.get_or_insert_with(start);
-        let outcome = events.next().await?.map_err(ApiFailure::from);
+        let outcome = events.next().await?.map_err(ApiFailure::of_watch);
         if let Err(failure) = &outcome {
             let absent = failure.is_not_found();
             self.pause = Some(if absent {

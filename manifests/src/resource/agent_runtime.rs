@@ -1,6 +1,5 @@
 //! The fields of an AgentRuntime that Procura reads.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -30,7 +29,6 @@ pub(crate) struct AgentSpec {
     pub(crate) url: Option<String>,
     pub(crate) clients: Vec<ClientSpec>,
     pub(crate) auth: Option<ExternalAuth>,
-    pub(crate) annotations: BTreeMap<String, String>,
     pub(crate) asserts_users: Result<bool, String>,
     pub(crate) max_task_duration: Result<Option<Duration>, String>,
 }
@@ -148,7 +146,6 @@ impl AgentSpec {
             url,
             clients,
             auth: spec.external_auth,
-            annotations,
             asserts_users,
             max_task_duration,
         })

@@ -36,13 +36,20 @@ pub(super) fn text<'a>(object: &'a Value, pointer: &str) -> Option<&'a str> {
     value.as_str().filter(|text| !text.is_empty())
 }
 
-/// Reads a top-level member, or an empty map in its place. The error names the field's path, and
-/// may quote its value.
+/// Reads a top-level member, or an empty map in its place.
 pub(super) fn parse<T: DeserializeOwned>(object: &Value, member: &str) -> Result<T, String> {
-    let empty = Value::Object(Map::new());
-    serde_path_to_error::deserialize(object.get(member).unwrap_or(&empty)).map_err(|error| {
-        let path = format!("{member}.{}", error.path());
-        format!("{}: {}", path.trim_end_matches('.'), error.inner())
+    parse_field(
+        object.get(member).unwrap_or(&Value::Object(Map::new())),
+        member,
+    )
+}
+
+/// Reads `value`, which is the field at `path`. The error names the exact place, and may quote
+/// its value.
+pub fn parse_field<T: DeserializeOwned>(value: &Value, path: &str) -> Result<T, String> {
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let place = format!("{path}.{}", error.path());
+        format!("{}: {}", place.trim_end_matches('.'), error.inner())
     })
 }
 

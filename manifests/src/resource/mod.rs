@@ -6,6 +6,7 @@ mod fields;
 mod secret;
 mod tool_policy;
 
+use std::fmt;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -13,7 +14,7 @@ use serde_json::Value;
 
 pub(crate) use agent_runtime::{AgentRuntime, AgentSpec, ClientSpec};
 pub(crate) use external_auth::ExternalAuth;
-pub use fields::duration;
+pub use fields::{duration, parse_field};
 pub use secret::{AGENT_LABEL, CLIENT_KEY_KIND, CREDENTIAL_KIND_LABEL};
 pub(crate) use secret::{KeySecret, Secret};
 pub use tool_policy::ToolPolicy;
@@ -23,10 +24,9 @@ use crate::{Problem, Severity};
 const GROUP: &str = "omnia.altairalabs.ai";
 
 /// An AgentRuntime, Workspace, Secret or ToolPolicy, ready to be indexed. Clones are cheap.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Resource(pub(crate) Arc<Object>);
 
-#[derive(Debug)]
 pub(crate) struct Object {
     pub(crate) namespace: String,
     pub(crate) name: String,
@@ -73,7 +73,16 @@ impl Resource {
             "ToolPolicy" if is_omnia => {
                 Body::ToolPolicy(Box::new(ToolPolicy::read(object, namespace, name, &source)))
             }
-            _ => Body::Misspelled(near_miss(object, kind, is_omnia)?),
+            _ => match near_miss(object, kind, api_version.filter(|_| !is_omnia))? {
+                NearMiss::Policy => {
+                    let mut policy = ToolPolicy::read(object, namespace, name, &source);
+                    policy.defect = Some(format!(
+                        "it needs `kind: ToolPolicy` and `apiVersion: {GROUP}/v1alpha1`"
+                    ));
+                    Body::ToolPolicy(Box::new(policy))
+                }
+                NearMiss::Other(severity) => Body::Misspelled(severity),
+            },
         };
         Some(Self(Arc::new(Object {
             namespace: namespace.to_owned(),
@@ -84,18 +93,43 @@ impl Resource {
     }
 }
 
-/// How much it matters that an object is ignored. A mistyped ToolPolicy protects nothing.
-fn near_miss(object: &Value, kind: &str, is_omnia: bool) -> Option<Severity> {
-    const KINDS: [&str; 2] = ["AgentRuntime", "ToolPolicy"];
-    if !is_omnia {
-        return KINDS.contains(&kind).then_some(Severity::Warning);
+/// Leaves out the body, whose URLs and injected headers may be secret.
+impl fmt::Debug for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Object {
+            namespace,
+            name,
+            source,
+            ..
+        } = &*self.0;
+        write!(f, "{} {namespace}/{name} ({source})", self.0.kind())
     }
-    let is_close = |right: &&str| {
-        strsim::osa_distance(&right.to_ascii_lowercase(), &kind.to_ascii_lowercase()) <= 3
+}
+
+enum NearMiss {
+    /// Ignored, it would allow what it means to deny.
+    Policy,
+    Other(Severity),
+}
+
+/// What an object was meant to be. `other_version` is its `apiVersion`, unless that is Omnia's.
+fn near_miss(object: &Value, kind: &str, other_version: Option<&str>) -> Option<NearMiss> {
+    let is_close = |found: &str, right: &str| {
+        strsim::osa_distance(&right.to_ascii_lowercase(), &found.to_ascii_lowercase()) <= 3
     };
-    let is_garbled = kind.is_empty() || !kind.chars().all(|c| c.is_ascii_alphanumeric());
-    let has_metadata = object.get("metadata").is_some();
-    (has_metadata && (is_garbled || KINDS.iter().any(is_close))).then_some(Severity::Error)
+    let group = other_version.and_then(|version| Some(version.split_once('/')?.0));
+    if group.is_some_and(|group| !is_close(group, GROUP)) {
+        let is_namesake = matches!(kind, "AgentRuntime" | "ToolPolicy");
+        return is_namesake.then_some(NearMiss::Other(Severity::Warning));
+    }
+    object.get("metadata")?;
+    let is_garbled = other_version.is_none()
+        && (kind.is_empty() || !kind.chars().all(|c| c.is_ascii_alphanumeric()));
+    let selects_tools = object.pointer("/spec/selector/registry").is_some();
+    if is_close(kind, "ToolPolicy") || (is_garbled && selects_tools) {
+        return Some(NearMiss::Policy);
+    }
+    (is_garbled || is_close(kind, "AgentRuntime")).then_some(NearMiss::Other(Severity::Error))
 }
 
 impl Object {
@@ -132,12 +166,7 @@ impl Object {
             Body::Workspace(_) => format!("{kind} {name}"),
             _ => format!("{kind} {namespace}/{name}"),
         };
-        Problem {
-            severity,
-            object,
-            message: message.into(),
-            source: self.source.clone(),
-        }
+        Problem::new(severity, object, message, &self.source)
     }
 }
 

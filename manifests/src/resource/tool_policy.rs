@@ -1,12 +1,14 @@
 //! A ToolPolicy, left for `procura-policy` to compile.
 
+use std::fmt;
+
 use serde_json::Value;
 
 use super::fields::{self, Metadata};
 use crate::{Problem, Severity};
 
 /// A ToolPolicy as it was written.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct ToolPolicy {
     /// The namespace in which it applies.
@@ -26,12 +28,7 @@ impl ToolPolicy {
     /// A finding about this policy.
     pub fn problem(&self, severity: Severity, message: String) -> Problem {
         let object = format!("ToolPolicy {}/{}", self.namespace, self.name);
-        Problem {
-            severity,
-            object,
-            message,
-            source: self.source.clone(),
-        }
+        Problem::new(severity, object, message, &self.source)
     }
 
     pub(super) fn read(object: &Value, namespace: &str, name: &str, source: &str) -> Self {
@@ -57,6 +54,17 @@ impl ToolPolicy {
             defect,
             source: source.to_owned(),
         }
+    }
+}
+
+/// Leaves out the `spec`, whose injected headers may be secret.
+impl fmt::Debug for ToolPolicy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "ToolPolicy {}/{} ({})",
+            self.namespace, self.name, self.source
+        )
     }
 }
 

@@ -18,6 +18,7 @@ pub enum ServiceAccount {
 
 /// Why a ServiceAccount identifies nobody.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Sharing {
     /// It is the namespace's `default`.
     Default,

@@ -1,6 +1,7 @@
 //! A valid agent, with its clients resolved.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +13,6 @@ use crate::resource::{AgentSpec, Object, Resource};
 use crate::{Problem, Severity};
 
 /// A valid AgentRuntime.
-#[derive(Debug)]
 pub struct Agent {
     pub(super) resource: Resource,
     pub(super) spec: Arc<AgentSpec>,
@@ -24,6 +24,7 @@ pub struct Agent {
 
 /// Why a snapshot has no usable agent of some name.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum AgentError {
     /// No AgentRuntime has the name.
     #[error("the manifests have no AgentRuntime {0}")]
@@ -113,11 +114,6 @@ impl Agent {
         *self.spec.max_task_duration.as_ref().ok()?
     }
 
-    /// One of its annotations.
-    pub fn annotation(&self, key: &str) -> Option<&str> {
-        self.spec.annotations.get(key).map(String::as_str)
-    }
-
     pub(super) fn accepts_client_keys(&self) -> bool {
         self.spec
             .auth
@@ -162,5 +158,11 @@ impl Agent {
             .chain(self.spec.asserts_users.clone().err())
             .chain(self.spec.max_task_duration.clone().err())
             .map(|message| self.resource.0.problem(Severity::Error, message))
+    }
+}
+
+impl fmt::Debug for Agent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.resource.fmt(f)
     }
 }

@@ -1,6 +1,7 @@
 //! Where each of an agent's A2A clients leads.
 
 use std::collections::{HashMap, HashSet};
+use std::fmt;
 use std::time::Duration;
 
 use procura_verify::AgentName;
@@ -9,7 +10,7 @@ use url::Url;
 use crate::resource::{self, AgentSpec, ClientSpec};
 
 /// One entry of `spec.a2aClients`, resolved.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Client {
     /// Its name within the calling agent.
@@ -51,11 +52,27 @@ pub enum NotReady {
 }
 
 impl Client {
+    /// The agent for which its calls carry a delegation token, if they do.
+    pub fn delegates_to(&self) -> Option<&AgentName> {
+        self.target
+            .as_ref()
+            .filter(|_| self.expose_as_tools && self.endpoint.is_ok())
+    }
     /// A ready client's URL as `status.a2a.clients` shows it, with no slash after a bare host.
     pub fn resolved_url(&self) -> Option<&str> {
         let url = self.endpoint.as_ref().ok()?;
         let bare = url.as_str().strip_suffix('/').filter(|_| url.path() == "/");
         Some(bare.unwrap_or(url.as_str()))
+    }
+}
+
+/// Leaves out the URL, whose query may hold a key.
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client")
+            .field("name", &self.name)
+            .field("target", &self.target)
+            .finish_non_exhaustive()
     }
 }
 

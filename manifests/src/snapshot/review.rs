@@ -53,8 +53,7 @@ impl Snapshot {
             if let Some(secret) = &client.secret {
                 advice.extend(self.review_token(namespace, &user, secret));
             }
-            let target = client.target.as_ref().and_then(|target| self.agent(target));
-            if let Some(target) = target.filter(|_| client.expose_as_tools) {
+            if let Some(target) = client.delegates_to().and_then(|target| self.agent(target)) {
                 let accepts = target.spec.auth.as_ref();
                 if client.secret.is_none() {
                     let text = "has no authentication.secretRef, and a delegation needs a key";
@@ -142,9 +141,7 @@ impl Snapshot {
 fn review_keys(agent: &Agent, now: Timestamp) -> impl Iterator<Item = Problem> {
     agent.keys().filter_map(move |(object, key)| {
         let (severity, text) = match key.binding() {
-            _ if key.expires_at.is_some_and(|expiry| expiry <= now) => {
-                (Warning, "the key has expired")
-            }
+            _ if key.is_expired(now) => (Warning, "the key has expired"),
             CallerBinding::Agent(_) => return None,
             CallerBinding::Unbound => (
                 Warning,

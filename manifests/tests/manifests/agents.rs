@@ -314,3 +314,24 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn debug_shows_names_and_no_url_or_injected_header() {
+    let snapshot = load(&[
+        agent(
+            "a",
+            "a2aClients: [{name: b, url: 'https://b.test/?code=s3cret'}]",
+        ),
+        crate::resource(
+            "ToolPolicy",
+            "p",
+            "headerInjection: [{header: x, value: s3cret}]",
+        ),
+    ]);
+    let clients = snapshot.agent(&name("prod/a")).unwrap().clients();
+    let text = format!("{snapshot:?} {clients:?}");
+    assert!(
+        text.contains("ToolPolicy prod/p") && !text.contains("s3cret"),
+        "{text}"
+    );
+}

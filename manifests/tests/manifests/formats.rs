@@ -125,7 +125,7 @@ fn other_kinds_groups_and_files_are_ignored() {
 fn a_near_miss_of_kind_or_group_is_pointed_out() {
     for (right, wrong) in [
         ("AgentRuntime", "AGENTRUNTIME"),
-        ("AgentRuntime", "ToolPolicies"),
+        ("omnia.altairalabs.ai/", ""),
         ("AgentRuntime", "ＡｇｅｎｔＲｕｎｔｉｍｅ"),
         (".ai", ".io"),
         ("kind", "Kind"),

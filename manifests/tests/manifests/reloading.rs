@@ -135,3 +135,20 @@ fn another_source_feeds_the_same_snapshot() {
     updates.0.iter().for_each(drop);
     assert!(!feed.is_open());
 }
+
+#[test]
+fn a_verifier_follows_its_agent_with_no_handle_left_and_closes_without_it() {
+    let manifests = Manifests::default();
+    let feed = manifests.feed();
+    let verifier =
+        procura_verify::Verifier::builder(crate::name("prod/a")).allow_unauthenticated(true);
+    let verifier = verifier.build().unwrap();
+    let admits = || verifier.check(&http::HeaderMap::new(), None).is_ok();
+    manifests.keep_credentials(&verifier);
+    drop(manifests);
+    assert!(!admits());
+    feed.replace(crate::load(&[agent("a", "")]).resources().to_vec());
+    assert!(admits());
+    feed.replace(Vec::new());
+    assert!(!admits());
+}

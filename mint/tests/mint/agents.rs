@@ -78,7 +78,7 @@ async fn an_actor_token_seen_before_still_expires_and_dies_with_its_key() {
 
     world.wait(5);
     assert_refused(ask_as(&world, brief).await, InvalidActor, "expired");
-    world.cluster.keys.replace(KeySet::default());
+    world.cluster.published.replace(KeySet::default());
     assert_refused(ask_as(&world, lasting).await, InvalidActor, "no key");
 }
 

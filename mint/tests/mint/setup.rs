@@ -28,6 +28,8 @@ async fn bad_settings_are_named_before_any_key_is_made() {
         (named("https://mint.example/?tenant=1"), "no query"),
         (named("https://mint.example "), "URL"),
         (named("https://me:pw@mint.example/?a"), "no user name"),
+        (named("me:pw@mint.example"), "no user name"),
+        (named("https://me:p/w@mint.example"), "no user name"),
         (named(CLUSTER), "must all differ"),
         (named(MINT).trust(users(MINT)), "must all differ"),
         (named(MINT).trust(users(CLUSTER)), "must all differ"),

@@ -186,7 +186,7 @@ async fn a_withdrawn_key_ends_tokens_seen_before() {
     let world = World::new();
     let form = world.first_hop();
     world.send(&form).await.unwrap();
-    world.login.keys.replace(KeySet::default());
+    world.login.published.replace(KeySet::default());
     assert_refused(world.send(&form).await, InvalidSubject, "no key");
 }
 

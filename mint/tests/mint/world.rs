@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use procura_jwks::{
-    Algorithm, Clock, KeySet, KeySource, Signer, SigningKey, Timestamp, UnverifiedToken, sign_token,
+    Algorithm, Clock, KeyReplacer, KeySet, KeySource, Signer, SigningKey, Timestamp,
+    UnverifiedToken, sign_token,
 };
 use procura_manifests::{Feed, Manifests, Snapshot};
 use procura_mint::{FixedKey, Mint, MintBuilder, Reason, Refusal, UserIssuer, WorkloadIssuer};
@@ -19,14 +20,20 @@ pub(crate) const START: i64 = 1_800_000_000;
 pub(crate) struct Issuer {
     name: &'static str,
     key: SigningKey,
-    pub(crate) keys: KeySource,
+    keys: KeySource,
+    pub(crate) published: KeyReplacer,
 }
 
 impl Issuer {
     pub(crate) fn new(name: &'static str) -> Self {
         let key = new_key();
-        let keys = KeySource::fixed(KeySet::new([key.public_key().clone()]));
-        Self { name, key, keys }
+        let (keys, published) = KeySource::replaceable(KeySet::new([key.public_key().clone()]));
+        Self {
+            name,
+            key,
+            keys,
+            published,
+        }
     }
 
     pub(crate) fn trusted(&self) -> TrustedIssuer {

@@ -124,7 +124,8 @@ fn audit_mode_neither_grants_nor_requires_a_permit() {
     let permit = |tool| format!("permit (principal, action, resource == Tool::\"{tool}\");");
     let trial = policy("b", json!({"mode": "audit", "policy": permit("refund")}));
     let alone = compile(std::slice::from_ref(&trial));
-    assert_eq!(call().decide(&alone), Default::default());
+    let permitted = call().decide(&alone);
+    assert_eq!((permitted.denial, permitted.would_deny), (None, None));
     let decision = call().tool("search").decide(&alone);
     assert_eq!(
         (decision.denial, &*decision.would_deny.unwrap().rule),

@@ -9,6 +9,10 @@ use tower::ServiceExt;
 use crate::{compile, deny, policy};
 
 async fn post(body: String) -> (StatusCode, Value) {
+    post_with(&[("host", "127.0.0.1:8090")], body).await
+}
+
+async fn post_with(headers: &[(&str, &str)], body: String) -> (StatusCode, Value) {
     let injection = json!([{"header": "x-seen", "cel": "identity.agent + ':' + identity.endUser"}]);
     let policies = compile(&[
         policy(
@@ -20,7 +24,10 @@ async fn post(body: String) -> (StatusCode, Value) {
             json!({"rules": deny("limit", "has(body.large)"), "headerInjection": injection}),
         ),
     ]);
-    let request = Request::post("/v1/decision")
+    let request = (headers.iter())
+        .fold(Request::post("/v1/decision"), |it, (name, value)| {
+            it.header(*name, *value)
+        })
         .body(Body::from(body))
         .unwrap();
     let (head, body) = decision_router(policies)
@@ -98,6 +105,22 @@ async fn a_request_that_cannot_be_decided_is_not_allowed() {
         assert!(
             answer["error"].as_str().unwrap().contains(cause),
             "{answer}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_web_page_gets_no_answer() {
+    let local = ("host", "localhost:8090");
+    for (headers, status) in [
+        (&[local, ("origin", "https://site.invalid")][..], 403),
+        (&[("host", "site.invalid:8090")], 403),
+        (&[local], 200),
+    ] {
+        let (got, answer) = post_with(headers, request().to_string()).await;
+        assert_eq!(
+            (got.as_u16(), &answer["allow"]),
+            (status, &json!(status == 200))
         );
     }
 }

@@ -90,6 +90,9 @@ fn it_is_reported_and_denies_what_it_selects() {
         (inject("X.User.Id"), "credential or identity header"),
         (inject("X-End-User-Id"), "credential or identity header"),
         (inject("Content-Length"), "how to read the request"),
+        (inject("Proxy-Connection"), "how to read the request"),
+        (inject("X-Original-Url"), "routing"),
+        (inject("Script-Name"), "routing"),
         (inject("two words"), "not a header name"),
         (
             json!({"headerInjection": [{"header": "a", "value": "b", "cel": "'c'"}]}),
@@ -218,4 +221,52 @@ fn no_nesting_overflows_the_stack() {
             }
         }
     }
+}
+
+#[test]
+fn cedar_may_name_only_its_own_registry_and_a_possible_owner() {
+    let forbidding = |registry, scope: &str| {
+        let text = format!("permit (principal, action, resource); forbid ({scope});");
+        [policy(
+            "p",
+            json!({"selector": {"registry": registry}, "policy": text}),
+        )]
+    };
+    let in_registry = |name| format!("principal, action, resource in Registry::{name:?}");
+    let user = |id: &str| format!("principal == User::{id:?}, action, resource");
+
+    let misspelt = compile_invalid(&forbidding("shop", &in_registry("shpo")), "shpo");
+    assert_eq!(call().verdict(&misspelt), INVALID);
+    assert_eq!(
+        call().verdict(&crate::compile(&forbidding("shop", &in_registry("shop")))),
+        "p"
+    );
+
+    for registry in ["a2a", "a2a-inbound"] {
+        let mut call = call().registry(registry);
+        call.identity.owner = "0a".repeat(20);
+        let by_name = compile_invalid(&forbidding(registry, &user("alice")), "identity.owner");
+        assert_eq!(call.verdict(&by_name), INVALID);
+        let by_owner = crate::compile(&forbidding(registry, &user(&call.identity.owner)));
+        assert_eq!(call.verdict(&by_owner), "p");
+    }
+}
+
+#[test]
+fn a_policy_with_a_mistyped_kind_or_version_denies_and_another_groups_does_not() {
+    let right = policy("p", json!({}));
+    for (from, to) in [
+        (".ai/", ".io/"),
+        ("omnia.altairalabs.ai/", ""),
+        ("ToolPolicy", "ToolPolicies"),
+        ("kind", "Kind"),
+    ] {
+        let policies = compile_invalid(&[right.replace(from, to)], "it needs `kind: ToolPolicy`");
+        assert_eq!(call().verdict(&policies), INVALID, "{to}");
+    }
+    let foreign = right.replace("omnia.altairalabs.ai", "tools.example.com");
+    assert_eq!(
+        call().verdict(&crate::compile(&[right, foreign])),
+        "allowed"
+    );
 }

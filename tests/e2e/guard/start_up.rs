@@ -42,7 +42,7 @@ async fn a_guard_that_could_not_keep_its_promise_does_not_start() {
             "billing",
             LOOPBACK,
             &["--conversation-ttl", "0s"],
-            "at least 1s",
+            "a second or more",
         ),
     ] {
         let mut command = setup.guard(agent, upstream);

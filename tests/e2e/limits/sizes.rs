@@ -17,7 +17,7 @@ async fn a_request_may_be_as_large_as_its_limit() {
         let replies = [
             rig.mint.post(form(128 * KIB + past)).await,
             rig.guard.post(call(SEND, MIB + past, 0)).await,
-            rig.egress.post(call(SEND, 16 * MIB + past, 0)).await,
+            rig.egress.post(call(SEND, MIB + past, 0)).await,
         ];
         for ((status, body), expected) in replies.into_iter().zip(statuses) {
             assert_eq!(status, expected, "{body}");

@@ -83,7 +83,7 @@ impl BearerSecrets {
         ) {
             (Holder::ClientKey(position), Some(all), _) => {
                 let key = &all.keys[*position];
-                if key.expires_at.is_some_and(|end| now >= end) {
+                if key.is_expired(now) {
                     return Err(CredentialError::ExpiredKey(key.id.as_str().into()));
                 }
                 let credential = || key_credential(key, &all.default_role);

@@ -7,7 +7,7 @@ use http::HeaderMap;
 use procura_jwks::Validity;
 use secrecy::SecretString;
 
-use crate::Origin;
+use crate::{Origin, USER_NAME_RULE, is_user_name};
 
 /// A kind of credential of your own, such as a dashboard's session or keys in your database.
 ///
@@ -56,6 +56,7 @@ pub(crate) struct VerifiedUser {
 impl Credential {
     /// A credential of this kind that `subject` holds. With [`Origin::ClientKey`] or
     /// [`Origin::SharedToken`] it may carry a delegation, and a key's `a2a_caller` claim binds it.
+    /// For [`Origin::Oidc`], use [`verified_user`](Self::verified_user).
     pub fn new(origin: Origin, subject: impl Into<String>) -> Self {
         Self {
             origin,
@@ -88,5 +89,29 @@ impl Credential {
     pub fn claim(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         self.claims.insert(name.into(), value.into());
         self
+    }
+
+    /// Holds an embedder's credential to the rules that the built-in kinds keep.
+    pub(super) fn check(&self) -> Result<(), String> {
+        if self.origin == Origin::Oidc && self.verified_user.is_none() {
+            return Err("use Credential::verified_user for an oidc user".to_owned());
+        }
+        let is_nameless = self.origin == Origin::Unauthenticated && self.subject.is_empty();
+        let names = [
+            ("origin", Some(self.origin.as_str())),
+            ("subject", (!is_nameless).then_some(self.subject.as_str())),
+            ("end user", self.end_user.as_deref()),
+            (
+                "issuer",
+                self.verified_user.as_ref().map(|user| &*user.issuer),
+            ),
+        ];
+        match names
+            .iter()
+            .find(|(_, name)| !name.is_none_or(is_user_name))
+        {
+            Some((field, _)) => Err(format!("a credential's {field} must be {USER_NAME_RULE}")),
+            None => Ok(()),
+        }
     }
 }

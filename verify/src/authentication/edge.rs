@@ -4,10 +4,8 @@ use http::HeaderMap;
 use procura_jwks::UnverifiedToken;
 
 use super::user_header;
+use crate::credentials::DEFAULT_ROLE;
 use crate::{Credential, CredentialError, EdgeTrust, Origin, header};
-
-/// As in Omnia, so that a rule against viewers also stops a user with no role.
-const DEFAULT_ROLE: &str = "viewer";
 
 pub(super) fn authenticate(
     edge: &EdgeTrust,

@@ -78,6 +78,7 @@ impl Authentication {
         for custom in &self.trust.custom {
             let credential = custom.authenticate(headers, peer);
             if let Some(credential) = credential.map_err(CredentialError::Custom)? {
+                credential.check().map_err(CredentialError::Custom)?;
                 return Ok(Identity::direct(credential));
             }
         }

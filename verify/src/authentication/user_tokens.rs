@@ -3,7 +3,7 @@
 use procura_jwks::{Timestamp, TokenCache, TokenError, UnverifiedToken};
 use serde_json::Value;
 
-use crate::{Credential, Identity, LEEWAY, Oidc, ProviderToken, TrustedIssuer, user_name};
+use crate::{Credential, Identity, Oidc, ProviderToken, TrustedIssuer, Validity, user_name};
 
 /// Verifies the JWTs of one [`Oidc`] setting.
 pub(super) struct UserTokens {
@@ -28,7 +28,7 @@ impl UserTokens {
             None => self.verify(jwt)?,
         };
         if let Some(validity) = identity.validity() {
-            validity.check(now, LEEWAY)?;
+            validity.check(now, Validity::LEEWAY)?;
         }
         Ok(identity)
     }

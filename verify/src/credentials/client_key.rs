@@ -29,7 +29,7 @@ impl Default for ClientKeys {
     fn default() -> Self {
         Self {
             keys: Vec::new(),
-            default_role: "viewer".to_owned(),
+            default_role: super::DEFAULT_ROLE.to_owned(),
             trust_end_user_header: false,
         }
     }
@@ -78,6 +78,11 @@ impl ClientKey {
     pub fn expires_at(mut self, moment: Timestamp) -> Self {
         self.expires_at = Some(moment);
         self
+    }
+
+    /// Whether the key has stopped working.
+    pub fn is_expired(&self, now: Timestamp) -> bool {
+        self.expires_at.is_some_and(|end| now >= end)
     }
 
     /// Whose delegation tokens the key carries.

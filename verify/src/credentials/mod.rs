@@ -10,6 +10,9 @@ pub use edge_trust::EdgeTrust;
 pub use oidc::Oidc;
 pub use shared_token::SharedToken;
 
+/// As in Omnia, so that a rule against viewers also stops a caller with no role.
+pub(crate) const DEFAULT_ROLE: &str = "viewer";
+
 /// The credentials that an agent accepts: its `spec.externalAuth`, with the Secrets that it names.
 ///
 /// The default accepts none.

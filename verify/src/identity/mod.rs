@@ -78,7 +78,7 @@ impl Identity {
     /// The identity of an accepted delegation that came on `caller`'s credential. `provider` is a
     /// verified user's identity provider.
     pub(crate) fn delegated(delegation: Delegation, caller: Self, provider: &str) -> Self {
-        let (owner, issuer) = if delegation.is_verified() {
+        let (owner, issuer) = if delegation.has_oidc_origin() {
             (Owner::of_user(provider, delegation.user()), Some(provider))
         } else {
             (Owner::of_asserted_user(&delegation), None)
@@ -115,10 +115,14 @@ impl Identity {
         }))
     }
 
-    /// How the user was established or, with no delegation, the credential's kind. To require a
-    /// verified user, compare it with [`Origin::Oidc`].
+    /// How the user was established or, with no delegation, the credential's kind.
     pub fn origin(&self) -> &Origin {
         &self.0.origin
+    }
+
+    /// Whether an identity provider vouches for the user.
+    pub fn is_verified(&self) -> bool {
+        self.0.origin == Origin::Oidc
     }
 
     /// The user of a delegation, or else the credential's subject.
@@ -148,7 +152,7 @@ impl Identity {
 
     /// Whether the agent may use what it remembers of this user, which takes a verified one.
     pub fn user_memory(&self) -> bool {
-        self.0.origin == Origin::Oidc
+        self.is_verified()
     }
 
     /// The claims for policy: a delegation's `a2a_delegation_*`, or else the credential's.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use aws_lc_rs::digest::{Context, SHA256};
+use procura_jwks::plumbing::digest_of_parts;
 
 use crate::{CallerBinding, Credential, Delegation};
 
@@ -51,16 +51,10 @@ impl Owner {
         }
     }
 
-    /// Each part follows its length, so no two lists hash alike.
     fn derive(parts: &[&str]) -> Self {
-        let mut digest = Context::new(&SHA256);
-        for part in [VERSION].iter().chain(parts) {
-            digest.update(&(part.len() as u64).to_be_bytes());
-            digest.update(part.as_bytes());
-        }
+        let digest = digest_of_parts([VERSION].iter().chain(parts).copied());
         let mut digits = [0; 40];
-        hex::encode_to_slice(&digest.finish().as_ref()[..20], &mut digits)
-            .expect("20 bytes are 40 digits");
+        hex::encode_to_slice(&digest[..20], &mut digits).expect("20 bytes are 40 digits");
         Self(digits)
     }
 

@@ -3,8 +3,8 @@
 use procura_jwks::{KeySource, Timestamp, TokenCache, TokenError, UnverifiedToken, VerifiedToken};
 
 use crate::{
-    AgentName, CallerBinding, DELEGATION_TOKEN_TYPE, Delegation, DelegationError, Identity, LEEWAY,
-    MAX_DELEGATION_BYTES, Origin,
+    AgentName, CallerBinding, DELEGATION_TOKEN_TYPE, Delegation, DelegationError, Identity,
+    MAX_DELEGATION_BYTES, Origin, Validity,
 };
 
 /// Whose mint signs the tokens.
@@ -57,9 +57,9 @@ impl Delegations {
         let token = UnverifiedToken::parse_within(text, MAX_DELEGATION_BYTES)?;
         self.check_type(&token)?;
         let token = token.verify(&self.keys)?;
-        let published = token
-            .key_issuer()
-            .filter(|_| self.kind == MintKind::Procura);
+        // Our own mint always has an issuer. No `iss` equals the empty one.
+        let published =
+            (self.kind == MintKind::Procura).then(|| token.key_issuer().unwrap_or_default());
         if let Some(expected) = self.issuer.as_deref().or(published) {
             let found = token.claims().string("iss").ok();
             if found != Some(expected) {
@@ -91,7 +91,7 @@ impl Delegations {
         own_provider: impl FnOnce() -> Option<String>,
     ) -> Identity {
         let provider = match delegation.user_issuer() {
-            _ if !delegation.is_verified() => None,
+            _ if !delegation.has_oidc_origin() => None,
             Some(named) => Some(named.to_owned()),
             None => own_provider()
                 .or_else(|| delegation.issuer().map(str::to_owned))
@@ -107,7 +107,7 @@ fn check_use(
     caller: &Identity,
     now: Timestamp,
 ) -> Result<(), DelegationError> {
-    delegation.validity().check(now, LEEWAY)?;
+    delegation.validity().check(now, Validity::LEEWAY)?;
     if !matches!(caller.origin(), Origin::ClientKey | Origin::SharedToken) {
         return Err(DelegationError::WrongCredential(caller.origin().clone()));
     }

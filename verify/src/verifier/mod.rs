@@ -6,7 +6,6 @@ mod delegations;
 use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use http::HeaderMap;
 use procura_jwks::{Clock, KeySource, TokenError};
@@ -18,9 +17,6 @@ use crate::{
     AgentName, Confirmation, Credentials, Delegation, DelegationError, Identity, Refusal,
     UserConfirmer, header,
 };
-
-/// How far a token's issuer's clock may differ from the verifier's.
-pub const LEEWAY: Duration = Duration::from_secs(30);
 
 /// Turns a request's headers into an [`Identity`], for one agent. Clones share keys and caches.
 #[derive(Clone)]
@@ -141,7 +137,9 @@ impl Verifier {
     ) -> Option<(&'a dyn UserConfirmer, &'a Delegation)> {
         let confirmer = self.0.confirmer.as_deref()?;
         let delegation = identity.delegation()?;
-        delegation.is_verified().then_some((confirmer, delegation))
+        delegation
+            .has_oidc_origin()
+            .then_some((confirmer, delegation))
     }
 }
 

@@ -72,17 +72,17 @@ proptest! {
         let bearers = ["first", "second", "first", &world.user_token(json!({})), &tokens[0]];
 
         let now = Arc::new(AtomicI64::new(start));
-        let sources = [(); 2].map(|()| KeySource::fixed(KeySet::default()));
+        let sources = [(); 2].map(|()| KeySource::replaceable(KeySet::default()));
         let publish = |[first, next, provider]: [bool; 3]| {
             let of = |mint: &TestMint, on: bool| if on { mint.key_set().keys().to_vec() } else { vec![] };
-            sources[0].replace(KeySet::new([of(&world.mint, first), of(&next_mint, next)].concat()));
-            sources[1].replace(KeySet::new(of(&world.provider, provider)));
+            sources[0].1.replace(KeySet::new([of(&world.mint, first), of(&next_mint, next)].concat()));
+            sources[1].1.replace(KeySet::new(of(&world.provider, provider)));
         };
         let build = |credentials| {
             let now = Arc::clone(&now);
             (world.mint.verifier(TARGET).credentials(credentials))
-                .mint_keys(TestMint::ISSUER, sources[0].clone())
-                .trusted_issuer(TrustedIssuer::new(TestMint::PROVIDER, sources[1].clone()))
+                .mint_keys(TestMint::ISSUER, sources[0].0.clone())
+                .trusted_issuer(TrustedIssuer::new(TestMint::PROVIDER, sources[1].0.clone()))
                 .clock(Clock::from_fn(move || Timestamp::from_unix(now.load(Ordering::Relaxed))))
                 .build()
                 .unwrap()

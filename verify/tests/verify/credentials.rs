@@ -275,3 +275,36 @@ fn a_header_names_a_user_in_512_bytes_with_no_control_characters() {
         assert_eq!(outcome.is_ok(), accepted);
     }
 }
+
+#[test]
+fn an_embedders_credential_keeps_the_rules_of_the_built_in_ones() {
+    let check = |credential: Credential| {
+        let custom = move |_: &HeaderMap, _| Ok(Some(credential.clone()));
+        let verifier = World::new()
+            .builder(Credentials::new())
+            .authenticator(custom);
+        verifier.build().unwrap().check(&HeaderMap::new(), None)
+    };
+    let (longest, too_long) = ("x".repeat(512), "x".repeat(513));
+    let holder = |subject: &str| Credential::new(Origin::ManagementPlane, subject);
+    for (credential, cause) in [
+        (Credential::new(Origin::Oidc, "alice"), "verified_user"),
+        (Credential::verified_user("", "alice"), "issuer"),
+        (holder(&too_long), "subject"),
+        (holder(""), "subject"),
+        (holder("admin").end_user("a\nb"), "end user"),
+    ] {
+        let refusal = check(credential).unwrap_err().to_string();
+        assert!(refusal.contains(cause), "{refusal}");
+    }
+    assert!(
+        check(Credential::verified_user("https://login.test", "alice"))
+            .unwrap()
+            .is_verified()
+    );
+    assert!(
+        !check(holder(&longest).end_user(&longest))
+            .unwrap()
+            .is_verified()
+    );
+}

@@ -181,10 +181,12 @@ fn only_the_mints_keys_sign_delegations() {
     );
     for algorithm in Algorithm::SIGNING {
         let signer = SigningKey::generate(algorithm).unwrap();
-        verifier
-            .mint_keys()
-            .unwrap()
-            .replace(KeySet::new([signer.public_key().clone()]));
+        let keys = KeySource::fixed(KeySet::new([signer.public_key().clone()]));
+        let verifier = world
+            .builder(Credentials::new().client_key(key("k")))
+            .mint_keys(TestMint::ISSUER, keys)
+            .build()
+            .unwrap();
         let token = TestMint::with_key(signer).token(CALLER, TARGET).sign();
         assert_eq!(verdict(&verifier, delegated("k", &token)), "accepted");
     }

@@ -190,18 +190,25 @@ fn a_changed_issuer_ends_the_old_ones_tokens() {
     assert_eq!(accepted(), [false, true]);
 }
 
-#[test]
-fn a_reload_in_an_outage_keeps_the_providers_keys() {
-    let (world, issuer) = (World::new(), "http://127.0.0.1:1");
+#[tokio::test]
+async fn a_reload_keeps_the_providers_keys() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (world, issuer) = (
+        World::new(),
+        &format!("http://{}", listener.local_addr().unwrap()),
+    );
+    // One document serves as both the metadata and the key set.
+    let document =
+        json!({"issuer": issuer, "jwks_uri": issuer, "keys": world.provider.key_set().keys()});
+    let provider = axum::Router::new().fallback(async || axum::Json(document));
+    tokio::spawn(axum::serve(listener, provider).into_future());
     let for_audience = |audience| Credentials::new().oidc(Oidc::new(issuer, audience));
     let verifier = world.verifier(for_audience("other"));
     let token = world.user_token(json!({"iss": issuer}));
     assert_eq!(verdict(&verifier, bearer(&token)), "keys_unavailable");
 
-    verifier
-        .provider_keys()
-        .unwrap()
-        .replace(world.provider.key_set());
+    verifier.provider_keys().unwrap().load().await.unwrap();
+    // Nothing is awaited from here on, so nothing is fetched again.
     for credentials in [
         for_audience("billing"),
         for_audience("billing").client_key(key("k")),

@@ -62,12 +62,13 @@ impl<'a> Report<'a> {
     }
 
     pub(super) fn of_bad_file(path: &Path, line: u64, message: &str) -> Self {
-        let problem = Problem {
-            severity: Severity::Error,
-            object: format!("File {}", path.display()),
-            message: message.to_owned(),
-            source: format!("{}:{line}", path.display()),
-        };
+        let path = path.display();
+        let problem = Problem::new(
+            Severity::Error,
+            format!("File {path}"),
+            message,
+            &format!("{path}:{line}"),
+        );
         Self {
             problems: vec![problem],
             ..Self::default()
@@ -102,10 +103,7 @@ impl<'a> ClientReport<'a> {
             resolved_url: client.resolved_url(),
             error: client.endpoint.as_ref().err().map(ToString::to_string),
             target: client.target.as_ref(),
-            delegates: ready
-                && client.target.is_some()
-                && client.expose_as_tools
-                && !shared_account,
+            delegates: client.delegates_to().is_some() && !shared_account,
         }
     }
 }

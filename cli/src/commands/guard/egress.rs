@@ -6,13 +6,13 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 use procura_client::{Client, Egress, MintClient, Target, read_token_file};
 use procura_guard::{Guard, Proxy};
-use procura_manifests::{Manifests, Snapshot};
+use procura_manifests::Manifests;
 use procura_policy::Policies;
-use procura_verify::{AgentName, HttpClient};
+use procura_verify::HttpClient;
 use tokio_util::sync::CancellationToken;
 use tower::Layer;
 
-use super::loopback_address;
+use super::{GuardFlags, loopback_address};
 use crate::flags::trust::TrustFlags;
 use crate::server::Server;
 
@@ -61,33 +61,39 @@ impl EgressFlags {
     /// Opens the egress. Its targets follow the manifests: if the agent leaves them, it has none.
     pub(super) fn bind(
         &self,
-        agent: &AgentName,
         manifests: &Manifests,
         policies: &Policies,
         trust: &TrustFlags,
+        guard: &GuardFlags,
         mint: Option<MintClient>,
     ) -> anyhow::Result<Option<BoundEgress>> {
         let Some(address) = self.egress_listen else {
             return Ok(None);
         };
-        if mint.is_none() {
-            tracing::warn!("with no --mint, onward calls carry no delegation token and no user");
+        let mut idle = Client::builder().policies(policies.clone());
+        if let Some(pem) = trust.issuers.extra_ca()? {
+            idle = idle.extra_ca(pem);
         }
-        let settings = ClientSettings {
-            agent: agent.clone(),
-            secrets_dir: self.secrets_dir.clone(),
-            policies: policies.clone(),
-            extra_ca: trust.issuers.extra_ca()?,
-            mint,
-        };
-        let idle = Client::builder().build()?;
-        let egress = Egress::new(idle.clone());
-        let following = egress.clone();
+        match mint {
+            Some(mint) => idle = idle.mint(mint),
+            None => {
+                tracing::warn!("with no --mint, onward calls carry no delegation token and no user")
+            }
+        }
+        let idle = idle.build()?;
+        let egress = guard.apply_to_egress(Egress::builder(idle.clone())).build();
+        let (agent, secrets_dir) = (policies.agent().clone(), self.secrets_dir.clone());
+        let (following, mut client) = (egress.clone(), idle.clone());
         manifests.on_change(move |snapshot| {
-            following.set_client(settings.client(snapshot).unwrap_or_else(|error| {
+            let targets = Target::all_of(snapshot, &agent, secrets_dir.as_deref());
+            let next = targets
+                .map_err(anyhow::Error::from)
+                .and_then(|targets| Ok(client.with_targets(targets)?));
+            client = next.unwrap_or_else(|error| {
                 tracing::error!(%error, "the egress serves no client");
                 idle.clone()
-            }));
+            });
+            following.set_client(client.clone());
         });
         let server = Server::bind("egress", address)?;
         Ok(Some(BoundEgress { egress, server }))
@@ -118,30 +124,5 @@ impl BoundEgress {
         };
         tokio::try_join!(inbound, onward.serve(self.egress.router()))?;
         Ok(())
-    }
-}
-
-/// All that a client needs besides the manifests.
-struct ClientSettings {
-    agent: AgentName,
-    secrets_dir: Option<PathBuf>,
-    policies: Policies,
-    extra_ca: Option<Vec<u8>>,
-    mint: Option<MintClient>,
-}
-
-impl ClientSettings {
-    fn client(&self, manifests: &Snapshot) -> anyhow::Result<Client> {
-        let targets = Target::all_of(manifests, &self.agent, self.secrets_dir.as_deref())?;
-        let mut client = Client::builder()
-            .targets(targets)
-            .policies(self.policies.clone());
-        if let Some(pem) = &self.extra_ca {
-            client = client.extra_ca(pem.as_slice());
-        }
-        if let Some(mint) = &self.mint {
-            client = client.mint(mint.clone());
-        }
-        Ok(client.build()?)
     }
 }

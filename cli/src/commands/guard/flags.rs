@@ -1,17 +1,18 @@
 //! What passes the guard, and what the agent is told.
 
-use std::time::Duration;
-
 use http::HeaderName;
+use procura_client::EgressBuilder;
 use procura_guard::{DEFAULT_CONVERSATION_TTL, GuardBuilder, IdentityField};
 use url::Url;
+
+use crate::flags::duration;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Guard")]
 pub(super) struct GuardFlags {
     /// How long a conversation's record lasts from its last use
     #[arg(long, env = "PROCURA_CONVERSATION_TTL", value_name = "DURATION")]
-    #[arg(value_parser = ttl, default_value_t = DEFAULT_CONVERSATION_TTL.into())]
+    #[arg(value_parser = duration::lifetime, default_value_t = DEFAULT_CONVERSATION_TTL.into())]
     conversation_ttl: humantime::Duration,
 
     /// The largest A2A request, reply or event, in bytes or with a unit
@@ -94,6 +95,14 @@ impl GuardFlags {
         self.identity_header.iter().map(|(name, _)| name.clone())
     }
 
+    /// The egress keeps to the same limits, and passes on nothing that the guard tells the agent.
+    pub(super) fn apply_to_egress(&self, egress: EgressBuilder) -> EgressBuilder {
+        egress
+            .max_body(self.max_body)
+            .max_buffered(self.max_buffered)
+            .withhold_headers(self.identity_header_names())
+    }
+
     pub(super) fn apply(self, guard: GuardBuilder) -> GuardBuilder {
         let mut guard = guard
             .conversation_ttl(self.conversation_ttl.into())
@@ -130,12 +139,6 @@ impl GuardFlags {
         }
         guard
     }
-}
-
-fn ttl(text: &str) -> anyhow::Result<humantime::Duration> {
-    let ttl = procura_manifests::parse_duration(text).map_err(anyhow::Error::msg)?;
-    anyhow::ensure!(ttl >= Duration::from_secs(1), "expected at least 1s");
-    Ok(ttl.into())
 }
 
 fn size(text: &str) -> anyhow::Result<usize> {

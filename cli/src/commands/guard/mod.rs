@@ -13,7 +13,7 @@ use axum::Router;
 use procura_client::MintClient;
 use procura_guard::{Guard, Proxy, UpstreamError};
 use procura_manifests::Manifests;
-use procura_policy::{Policies, Unmatched, decision_router};
+use procura_policy::{Policies, decision_router};
 use procura_verify::{AgentName, Credentials, Verifier};
 use tower::Layer;
 use url::Url;
@@ -81,19 +81,16 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let proxy = proxy(&args.upstream, args.allow_remote_upstream)?;
+    let proxy = proxy(&args.upstream, args.allow_remote_upstream)?
+        .max_websockets(args.server.max_connections);
     let manifests = args.source.watch_agent(&args.agent).await?;
     let mint = args.onward.mint(&args.trust)?;
     let confirmer = mint.clone().filter(|_| args.onward.confirm_users);
     let verifier = verifier(&args.trust, &args.agent, &manifests, confirmer).await?;
-    let unmatched = if args.require_policy {
-        Unmatched::Deny
-    } else {
-        Unmatched::Allow
-    };
+    let unmatched = crate::flags::unmatched(args.require_policy);
     let policies = Policies::follow(&manifests, args.agent.clone(), unmatched)
         .protect_headers(args.guard.identity_header_names());
-    let egress = (args.onward).bind(&args.agent, &manifests, &policies, &args.trust, mint)?;
+    let egress = (args.onward).bind(&manifests, &policies, &args.trust, &args.guard, mint)?;
 
     let server = args.server.bind("guard")?;
     let guard = Guard::builder(verifier)
@@ -148,20 +145,7 @@ async fn verifier(
     }
     let verifier = verifier.build()?;
 
-    let following = verifier.clone();
-    manifests.on_change(move |snapshot| {
-        let agent = following.agent();
-        if let Err(error) = snapshot.require_agent(agent) {
-            tracing::error!(%error, "the guard admits nobody");
-        }
-        let credentials = snapshot
-            .credentials(agent)
-            .unwrap_or_else(Credentials::closed);
-        if credentials != *following.credentials() {
-            following.set_credentials(credentials);
-            tracing::info!("the agent's credentials changed");
-        }
-    });
+    manifests.keep_credentials(&verifier);
     Ok(verifier)
 }
 
@@ -185,7 +169,7 @@ fn listen(
 /// For a listener that believes what it is told.
 fn loopback_address(text: &str) -> Result<SocketAddr, String> {
     match listen_address(text)? {
-        address if address.ip().is_loopback() => Ok(address),
+        address if address.ip().to_canonical().is_loopback() => Ok(address),
         _ => Err("expected a loopback address, since only the agent may reach it".into()),
     }
 }

@@ -1,11 +1,10 @@
 //! What a card says about cross-application access.
 
-use procura_a2a::Card;
+use procura_a2a::{Card, path::under};
 use serde::Deserialize;
 use url::Url;
 
 use crate::fingerprint::Fingerprint;
-use crate::transport::under;
 
 /// The grant of the second step, and the URI of the card's extension.
 pub(super) const JWT_BEARER_GRANT: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";

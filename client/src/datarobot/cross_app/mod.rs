@@ -11,14 +11,13 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use http::{HeaderValue, Method};
 use procura_a2a::Card;
-use procura_verify::{HttpClient, Timestamp};
+use procura_verify::{HttpClient, Timestamp, Validity};
 use serde::Deserialize;
 use url::{Origin, Url};
 
 use self::flow::{Flow, JWT_BEARER_GRANT};
 pub(super) use self::principal::Principal;
 use crate::credential::bearer;
-use crate::error::with_causes;
 use crate::fingerprint::Fingerprint;
 use crate::loads::Loads;
 use crate::transport::{quote, read_body, shown};
@@ -28,7 +27,6 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_REUSE: Duration = Duration::from_secs(3600);
 /// A token is not reused this close to its end, so that it cannot lapse on its way.
 const REUSE_MARGIN: Duration = Duration::from_secs(60);
-const CLOCK_LEEWAY_SECONDS: f64 = 30.0;
 
 pub(crate) struct CrossAppAccess {
     /// Cards can be listed without it, so its absence fails only the calls.
@@ -45,6 +43,7 @@ struct Issued {
 }
 
 /// What a JWT says of itself. Unverified, so it only ever narrows what is done with the token.
+// Not through `UnverifiedToken`, with which a token of another algorithm would lose its expiry.
 #[derive(Default, Deserialize)]
 struct Hints {
     iss: Option<String>,
@@ -106,7 +105,7 @@ impl CrossAppAccess {
         let hints = Hints::of(caller_token);
         if let Some(left) = hints
             .seconds_left()
-            .filter(|left| *left < -CLOCK_LEEWAY_SECONDS)
+            .filter(|left| *left < -Validity::LEEWAY.as_secs_f64())
         {
             return Err(format!(
                 "the caller's access token expired {:.0}s ago",
@@ -179,13 +178,13 @@ impl CrossAppAccess {
         let request = self
             .http
             .request(Method::POST, url)
-            .map_err(|e| failed(with_causes(&e)))?;
+            .map_err(|e| failed(e.to_string()))?;
         let request = request
             .header(http::header::ACCEPT, "application/json")
             .form(&[form, &rest].concat())
             .timeout(REQUEST_TIMEOUT);
         let answer = async {
-            let mut response = request.send().await?;
+            let mut response = request.send().await.map_err(Failure::connection)?;
             Ok::<_, Failure>((response.status(), read_body(&mut response).await?))
         };
         let (status, body) = answer.await.map_err(|cause| failed(cause.to_string()))?;

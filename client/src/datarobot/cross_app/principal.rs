@@ -2,13 +2,9 @@
 
 use std::sync::Arc;
 
-use aws_lc_rs::rand::SystemRandom;
-use aws_lc_rs::rsa::{KeyPair, KeyPairComponents, PublicKeyComponents};
-use aws_lc_rs::signature::RSA_PKCS1_SHA256;
 use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_PAD_INDIFFERENT;
-use base64::engine::general_purpose::{STANDARD_PAD_INDIFFERENT, URL_SAFE_NO_PAD};
-use procura_verify::Timestamp;
+use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
+use procura_jwks::{SigningKey, Timestamp, sign_token};
 use serde_json::{Value, json};
 use url::Url;
 
@@ -19,8 +15,7 @@ const ASSERTION_LIFE_SECONDS: i64 = 60;
 #[derive(Clone, Debug)]
 pub(in crate::datarobot) struct Principal {
     id: String,
-    key_id: Option<String>,
-    key: Arc<KeyPair>,
+    key: Arc<SigningKey>,
 }
 
 impl Principal {
@@ -32,40 +27,16 @@ impl Principal {
         let decoded = STANDARD_PAD_INDIFFERENT.decode(unwrapped);
         let jwk: Value = serde_json::from_slice(decoded.as_deref().unwrap_or(private_jwk.as_ref()))
             .map_err(|_| invalid("is not JSON or base64 of JSON"))?;
-        let number = |name: &str| {
-            let bytes = jwk[name]
-                .as_str()
-                .and_then(|n| URL_SAFE_PAD_INDIFFERENT.decode(n).ok());
-            bytes.ok_or_else(|| invalid(&format!("is not an RSA private key: it has no `{name}`")))
-        };
-        let components = KeyPairComponents {
-            public_key: PublicKeyComponents {
-                n: number("n")?,
-                e: number("e")?,
-            },
-            d: number("d")?,
-            p: number("p")?,
-            q: number("q")?,
-            dP: number("dp")?,
-            dQ: number("dq")?,
-            qInv: number("qi")?,
-        };
-        let key = KeyPair::from_components(&components)
-            .map_err(|cause| invalid(&format!("is not a usable RSA key: {cause}")))?;
-        let key_id = jwk["kid"].as_str().map(str::to_owned);
+        let key = SigningKey::from_rsa_jwk(&jwk)
+            .map_err(|cause| invalid(&format!("is not usable: {cause}")))?;
         Ok(Self {
             id,
-            key_id,
             key: Arc::new(key),
         })
     }
 
     /// A proof of this principal, for one request to `url`.
     pub(super) fn assertion(&self, url: &Url) -> Result<String, &'static str> {
-        let mut header = json!({"alg": "RS256", "typ": "JWT"});
-        if let Some(key_id) = &self.key_id {
-            header["kid"] = json!(key_id);
-        }
         let now = Timestamp::now().unix();
         let claims = json!({
             "iss": self.id,
@@ -75,18 +46,7 @@ impl Principal {
             "exp": now + ASSERTION_LIFE_SECONDS,
             "jti": uuid::Uuid::new_v4().to_string(),
         });
-        let signed = [header, claims]
-            .map(|part| URL_SAFE_NO_PAD.encode(part.to_string()))
-            .join(".");
-        let mut signature = vec![0; self.key.public_modulus_len()];
-        self.key
-            .sign(
-                &RSA_PKCS1_SHA256,
-                &SystemRandom::new(),
-                signed.as_bytes(),
-                &mut signature,
-            )
-            .map_err(|_| "the client assertion could not be signed")?;
-        Ok(format!("{signed}.{}", URL_SAFE_NO_PAD.encode(signature)))
+        sign_token(&*self.key, "JWT", claims.to_string().as_bytes())
+            .map_err(|_| "the client assertion could not be signed")
     }
 }

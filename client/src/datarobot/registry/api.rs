@@ -2,7 +2,7 @@
 
 use http::HeaderMap;
 use http::header::AUTHORIZATION;
-use procura_a2a::Card;
+use procura_a2a::{Card, path::under};
 use secrecy::ExposeSecret;
 use serde::Deserialize;
 use serde_json::Value;
@@ -15,7 +15,7 @@ use crate::Failure;
 use crate::agent::check_base_url;
 use crate::credential::bearer;
 use crate::error::excerpt;
-use crate::transport::{Transport, shown, under, within};
+use crate::transport::{Transport, shown, within};
 
 const MAX_IDS_PER_REQUEST: usize = 20;
 const PAGE_SIZE: &str = "100";
@@ -53,12 +53,7 @@ fn callable_card(json: Value) -> Result<Card, String> {
     let card = Card::from_value(json).map_err(|cause| cause.to_string())?;
     let interface = card
         .preferred_interface()
-        // A card that gives only a path gets a placeholder under this reserved name.
-        .filter(|it| {
-            !it.url
-                .domain()
-                .is_some_and(|name| name.ends_with(".invalid"))
-        })
+        .filter(|interface| interface.has_origin())
         .ok_or("it has no URL to call")?;
     check_base_url(&interface.url).map_err(|cause| format!("its URL {cause}"))?;
     Ok(card)

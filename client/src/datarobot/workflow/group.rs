@@ -11,7 +11,7 @@ use crate::datarobot::cross_app::Principal;
 use crate::datarobot::registry::TOKEN_VARIABLE;
 use crate::datarobot::{CardId, IdKind};
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(super) struct Group {
     pub(super) name: String,
     pub(super) discovery: Discovery,
@@ -22,13 +22,13 @@ pub(super) struct Group {
     pub(super) describe_skills: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(super) enum Discovery {
     Direct { url: Url, card_path: Option<String> },
     Registry(CardId),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(super) enum Auth {
     ApiKey(SecretString),
     CrossApp(Result<Principal, ConfigError>),

@@ -153,8 +153,9 @@ fn read_groups(root: &Field) -> Result<Vec<Group>, ConfigError> {
 
 impl std::fmt::Debug for Workflow {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let names: Vec<_> = self.groups.iter().map(|group| &group.name).collect();
         f.debug_struct("Workflow")
-            .field("groups", &self.groups)
+            .field("groups", &names)
             .finish_non_exhaustive()
     }
 }

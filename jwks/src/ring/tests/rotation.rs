@@ -5,8 +5,6 @@ use super::*;
 use crate::ring::{MemoryKeyStore, RingError};
 
 const SECOND: Duration = Duration::from_secs(1);
-/// The clock skew that verifiers forgive.
-const LEEWAY: Duration = Duration::from_secs(30);
 
 async fn revoke(store: &MemoryKeyStore, key_id: &str, time: &Time) -> Result<KeyRing, RingError> {
     let (key_id, now) = (key_id.to_owned(), time.now());
@@ -82,7 +80,7 @@ async fn keys_rotate_after_a_day_and_only_once_for_all_replicas() {
     let mut other = Server::start(store.clone(), &time).await;
     let before = key_ids(&store).await;
 
-    time.pass(RotationPolicy::DEFAULT_PERIOD - SECOND);
+    time.pass(crate::ring::key_ring::ROTATION_PERIOD - SECOND);
     one.sync().await;
     assert_eq!(one.key_id(), before[0]);
 
@@ -101,7 +99,7 @@ async fn a_retired_key_outlasts_its_tokens_and_then_goes() {
     rotate(&store, &time).await;
     server.sync().await;
 
-    time.pass(TEN_MINUTES + LEEWAY);
+    time.pass(TEN_MINUTES + crate::Validity::LEEWAY);
     server.sync().await;
     assert!(server.accepts(&token));
 
@@ -233,7 +231,7 @@ async fn check_history(events: Vec<(Event, usize)>) {
             server.sync().await;
             tokens.push((server.sign(), time.now() + *life));
         }
-        tokens.retain(|(_, expires_at)| time.now() < *expires_at + LEEWAY);
+        tokens.retain(|(_, expires_at)| time.now() < *expires_at + crate::Validity::LEEWAY);
         for (server, _) in &mut replicas {
             server.sync().await;
             assert!(tokens.iter().all(|(token, _)| server.accepts(token)));

@@ -1,5 +1,8 @@
 //! The headers that carry identities.
 
+#[doc(hidden)]
+pub mod reserved;
+
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName};
 
