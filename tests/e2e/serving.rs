@@ -276,7 +276,7 @@ async fn serves_on_a_single_core() {
 }
 
 #[tokio::test]
-async fn a_log_that_nobody_reads_any_more_does_not_stop_the_server() {
+async fn a_mint_whose_log_is_closed_issues_nothing_and_still_serves_its_keys() {
     let setup = LocalSetup::new();
     let (mut reader, writer) = std::io::pipe().unwrap();
     let mut command = setup.mint();
@@ -286,13 +286,20 @@ async fn a_log_that_nobody_reads_any_more_does_not_stop_the_server() {
     let url = std::io::BufRead::lines(std::io::BufReader::new(&mut reader))
         .find_map(|line| Some(line.unwrap().split_once("server=mint url=")?.1.to_owned()))
         .unwrap();
-    drop(reader);
+    let exchange = async || {
+        let request = (http_client().post(format!("{url}/token")))
+            .header("content-type", "application/x-www-form-urlencoded")
+            .body(setup.exchange("alice", "support", "billing").form());
+        request.send().await.unwrap()
+    };
+    assert_eq!(exchange().await.status(), 200);
 
-    let request = http_client()
-        .post(format!("{url}/token"))
-        .header("content-type", "application/x-www-form-urlencoded")
-        .body(setup.exchange("alice", "support", "billing").form());
-    assert_eq!(request.send().await.unwrap().status(), 200);
+    drop(reader);
+    let refusal = exchange().await;
+    assert_eq!(refusal.status(), 503);
+    assert!(refusal.text().await.unwrap().contains("audit log"));
+    let keys = http_client().get(format!("{url}/.well-known/jwks.json"));
+    assert_eq!(keys.send().await.unwrap().status(), 200);
 }
 
 #[tokio::test]

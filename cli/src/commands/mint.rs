@@ -5,19 +5,23 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
+use axum::response::IntoResponse;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
+use futures_util::FutureExt;
 use kube::Client;
 use procura_jwks::{Algorithm, HttpClient};
 use procura_manifests::{ClusterSource, Kind};
 use procura_mint::{
-    DEFAULT_MAX_DEPTH, DEFAULT_TOKEN_TTL, DEFAULT_WORKLOAD_AUDIENCE, MAX_DEPTH, Mint,
+    DEFAULT_MAX_DEPTH, DEFAULT_TOKEN_TTL, DEFAULT_WORKLOAD_AUDIENCE, MAX_DEPTH, Mint, Refusal,
     TokenReviewer, UserIssuer, WorkloadAuthenticator, WorkloadIssuer,
 };
+use tower::{ServiceExt, service_fn};
 
 use crate::flags::duration;
 use crate::flags::issuers::{ForIssuer, IssuerFlags, IssuerKeys};
 use crate::flags::key_store::KeyStoreFlags;
 use crate::flags::source::SourceFlags;
+use crate::logging::written_first;
 use crate::server::{Server, ServerFlags};
 
 const EXAMPLE: &str = "Example:
@@ -115,8 +119,15 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         .fold(builder, |builder, issuer| builder.trust(issuer));
     let (mint, rotation) = builder.open(store).await?;
 
+    let router = mint.router();
+    let audited = service_fn(move |request| {
+        written_first(router.clone().oneshot(request)).map(|reply| {
+            let refusal = || Refusal::unavailable("the mint cannot write its audit log");
+            reply.unwrap_or_else(|| Ok(refusal().into_response()))
+        })
+    });
     tokio::select! {
-        served = server.serve(mint.router()) => served.map(|()| ExitCode::SUCCESS),
+        served = server.serve(audited) => served.map(|()| ExitCode::SUCCESS),
         Err(damaged) = rotation.run() => Err(damaged.into()),
     }
 }

@@ -1,7 +1,7 @@
 //! A full disk, played by a limit on the size of the files that a process writes.
 
 use futures_util::future::join_all;
-use procura_tests::{LocalSetup, Server, procura, run};
+use procura_tests::{LocalSetup, Server, http_client, procura, run};
 use serde_json::Value;
 use tokio::process::Command;
 
@@ -75,7 +75,7 @@ async fn the_guard_withholds_what_it_cannot_record_and_serves_what_it_has() {
 }
 
 #[tokio::test]
-async fn the_mint_keeps_its_keys_and_goes_on_signing() {
+async fn the_mint_keeps_its_keys_and_issues_only_what_it_can_log() {
     let setup = LocalSetup::new();
     let state = setup.folder.path("mint-state");
     let keys = |action| procura(["keys", action, "--state-dir", &state]);
@@ -85,10 +85,20 @@ async fn the_mint_keeps_its_keys_and_goes_on_signing() {
     let rotation = run(&mut with_files_up_to(0, &keys("rotate"))).await;
     rotation.assert_error("File too large");
     assert_eq!(run(&mut keys("list")).await.success(), before);
-    // Its log fills up too.
-    for _ in 0..40 {
-        setup.delegation(&mint, "alice", "support", "billing").await;
-    }
-    assert!(mint.log().lines().count() < 40);
+
+    let exchange = async |_| {
+        let request = (http_client().post(mint.url("/token")))
+            .header("content-type", "application/x-www-form-urlencoded")
+            .body(setup.exchange("alice", "support", "billing").form());
+        request.send().await.unwrap().status().as_u16()
+    };
+    let mut statuses = vec![exchange(0).await];
+    statuses.extend(join_all((1..40).map(exchange)).await);
+    let count = |wanted| statuses.iter().filter(|&&status| status == wanted).count();
+    let logged = mint.log().split_inclusive('\n').fold(0, |count, line| {
+        count + usize::from(line.contains(" issued ") && line.ends_with('\n'))
+    });
+    assert!((1..=logged).contains(&count(200)), "{logged} {statuses:?}");
+    assert!(count(503) > 0 && count(200) + count(503) == 40);
     assert_ne!(run(&mut keys("rotate")).await.success(), before);
 }

@@ -1,20 +1,17 @@
 //! The log: one line on standard error for each event.
-//!
-//! Each line is written before the code that logged it goes on. No queue stands between, so a
-//! token's audit line is out before the token is, whatever happens to the process afterwards.
 
-use std::fmt::{self, Debug};
+mod sink;
+mod text;
 
 use procura_mint::AUDIT_TARGET;
-use tracing::field::{Field, Visit};
 use tracing::{Level, Subscriber};
-use tracing_subscriber::field::RecordFields;
 use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::fmt::format::Writer;
-use tracing_subscriber::fmt::{FormatFields, MakeWriter};
+use tracing_subscriber::fmt::MakeWriter;
 use tracing_subscriber::layer::{Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
+pub(crate) use self::sink::written_first;
+use self::{sink::Sink, text::TextFields};
 use crate::terminal::{self, BAD};
 
 #[derive(clap::Args)]
@@ -40,7 +37,7 @@ enum Format {
 impl LogFlags {
     pub(crate) fn install(&self, default_level: Level) {
         let level = self.log_level.unwrap_or(default_level);
-        subscriber(self.log_format, level, default_level, std::io::stderr).init();
+        subscriber(self.log_format, level, default_level, || Sink).init();
     }
 
     /// Says why the command could not run, in a form that the log's reader can parse.
@@ -69,54 +66,14 @@ where
         // Its warnings quote replies that it cannot parse, Secrets included.
         .with_target("kube", LevelFilter::OFF)
         .with_default(level.min(Level::WARN));
-    // Reporting a failed write would panic once standard error is closed.
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(writer)
-        .with_ansi(false)
-        .log_internal_errors(false);
+        .with_ansi(false);
     let lines = match format {
         Format::Text => lines.fmt_fields(TextFields).boxed(),
         Format::Json => lines.json().flatten_event(true).boxed(),
     };
     tracing_subscriber::registry().with(lines).with(filter)
-}
-
-/// Writes `message name=value …`. Unlike the default, no value can start a line or a field.
-struct TextFields;
-
-impl<'w> FormatFields<'w> for TextFields {
-    fn format_fields<R: RecordFields>(&self, out: Writer<'w>, fields: R) -> fmt::Result {
-        let mut line = TextLine {
-            out,
-            separator: "",
-            result: Ok(()),
-        };
-        fields.record(&mut line);
-        line.result
-    }
-}
-
-struct TextLine<'w> {
-    out: Writer<'w>,
-    separator: &'static str,
-    result: fmt::Result,
-}
-
-impl Visit for TextLine<'_> {
-    fn record_str(&mut self, field: &Field, value: &str) {
-        let separator = std::mem::replace(&mut self.separator, " ");
-        let is_bare = |byte: u8| byte.is_ascii_graphic() && !matches!(byte, b'"' | b'=' | b'\\');
-        let written = match field.name() {
-            "message" => write!(self.out, "{separator}{}", terminal::escaped(value)),
-            name if value.bytes().all(is_bare) => write!(self.out, "{separator}{name}={value}"),
-            name => write!(self.out, "{separator}{name}={value:?}"),
-        };
-        self.result = self.result.and(written);
-    }
-
-    fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
-        self.record_str(field, &format!("{value:?}"));
-    }
 }
 
 #[cfg(test)]
