@@ -36,7 +36,9 @@ impl Visit for TextLine<'_> {
         let is_bare = |byte: u8| byte.is_ascii_graphic() && !matches!(byte, b'"' | b'=' | b'\\');
         let written = match field.name() {
             "message" => write!(self.out, "{separator}{}", terminal::escaped(value)),
-            name if value.bytes().all(is_bare) => write!(self.out, "{separator}{name}={value}"),
+            name if value.bytes().all(is_bare) => [separator, name, "=", value]
+                .into_iter()
+                .try_for_each(|piece| self.out.write_str(piece)),
             name => write!(self.out, "{separator}{name}={value:?}"),
         };
         self.result = self.result.and(written);

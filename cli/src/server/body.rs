@@ -25,6 +25,7 @@ pub(crate) struct RequestBody {
     incoming: Incoming,
     timeout: Duration,
     serving: Arc<Serving>,
+    was_polled: bool,
     /// Set only once there is something to wait for.
     timer: Option<Pin<Box<Sleep>>>,
     /// Bytes since the timer was last cleared.
@@ -37,6 +38,7 @@ impl RequestBody {
             incoming,
             timeout,
             serving,
+            was_polled: false,
             timer: None,
             received: 0,
         }
@@ -53,6 +55,11 @@ impl Body for RequestBody {
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let this = self.get_mut();
         let Poll::Ready(frame) = Pin::new(&mut this.incoming).poll_frame(context) else {
+            // hyper hands over even a body that came with its head only after the first poll.
+            if !std::mem::replace(&mut this.was_polled, true) {
+                context.waker().wake_by_ref();
+                return Poll::Pending;
+            }
             let timer = this.timer.get_or_insert_with(|| {
                 this.serving.wait_for_peer();
                 Box::pin(sleep(this.timeout))

@@ -50,16 +50,11 @@ where
         if let Err(error) = tune(&stream) {
             tracing::debug!(%peer, %error, "cannot set TCP options");
         }
-        let closing = self.seat.closing();
-        // Boxed, so that a plain connection does not carry the memory of a TLS one.
-        let serving = pin!(async {
-            match tls {
-                Some(tls) => Box::pin(self.serve_https(stream, tls)).await,
-                None => self.serve_http(stream).await,
-            }
-        });
-        let outcome = closing.run_until_cancelled(serving).await;
-        let outcome = outcome.unwrap_or_else(|| Err("it made way for another".into()));
+        let outcome = match tls {
+            // Boxed, so that a plain connection does not carry the memory of a TLS one.
+            Some(tls) => Box::pin(self.serve_https(stream, tls)).await,
+            None => self.serve_http(stream).await,
+        };
         if let Err(error) = outcome {
             tracing::debug!(%peer, %error, "connection closed");
         }
@@ -67,7 +62,7 @@ where
 
     async fn serve_https(self, stream: TcpStream, tls: TlsAcceptor) -> Result<(), BoxError> {
         let handshake = timeout(self.read_timeout, tls.accept(stream));
-        match self.stopping.run_until_cancelled(handshake).await {
+        match self.seat.closing().run_until_cancelled(handshake).await {
             Some(Ok(stream)) => self.serve_http(stream?).await,
             Some(Err(_)) => Err("the TLS handshake came too slowly".into()),
             None => Ok(()),
@@ -78,7 +73,7 @@ where
     where
         I: AsyncRead + AsyncWrite + Unpin + Send + 'static,
     {
-        let seat = Arc::clone(&self.seat);
+        let (seat, closing) = (Arc::clone(&self.seat), self.seat.closing());
         let stream = InspectReader::new(stream, move |bytes: &[u8]| seat.received(bytes.len()));
         let service = service_fn(move |request: Request<Incoming>| {
             let serving = Serving::start(&self.seat);
@@ -86,7 +81,11 @@ where
                 request.map(|body| RequestBody::new(body, self.read_timeout, Arc::clone(&serving)));
             request.extensions_mut().insert(ConnectInfo(self.peer));
             let reply = self.service.clone().oneshot(request);
-            reply.map_ok(|reply| reply.map(|body| keeping(serving, body)))
+            reply.and_then(|reply| async {
+                // Replies that are ready together then leave together, which wakes peers less.
+                tokio::task::yield_now().await;
+                Ok(reply.map(|body| keeping(serving, body)))
+            })
         });
         let mut connection = pin!(
             http1::Builder::new()
@@ -99,8 +98,12 @@ where
         tokio::select! {
             biased;
             outcome = &mut connection => return Ok(outcome?),
-            () = self.stopping.cancelled() => connection.as_mut().graceful_shutdown(),
+            () = closing.cancelled() => {}
         }
+        if !self.stopping.is_cancelled() {
+            return Err("it made way for another".into());
+        }
+        connection.as_mut().graceful_shutdown();
         Ok(connection.await?)
     }
 }

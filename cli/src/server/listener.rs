@@ -112,7 +112,7 @@ impl Server {
         let mut signals = StopSignals::new().context("cannot watch for signals")?;
         let stopping = CancellationToken::new();
         let connections = TaskTracker::new();
-        let seats = Seats::new(self.limits.connections);
+        let seats = Seats::new(self.limits.connections, stopping.clone());
         tracing::info!(server = self.name, url = self.url(), "listening");
 
         let mut stop = Box::pin(async {
@@ -132,8 +132,7 @@ impl Server {
                 peer,
                 seat,
                 read_timeout: self.limits.read,
-                // A token of its own, so that connections do not contend for one lock.
-                stopping: stopping.child_token(),
+                stopping: stopping.clone(),
             };
             connections.spawn(connection.serve(stream, self.tls.clone()));
         }

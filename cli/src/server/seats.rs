@@ -24,6 +24,7 @@ const NOT_WAITING: u64 = u64::MAX;
 pub(super) struct Seats {
     limit: usize,
     opened: Instant,
+    stopping: CancellationToken,
     taken: Mutex<Taken>,
 }
 
@@ -50,10 +51,11 @@ pub(super) struct Seat {
 }
 
 impl Seats {
-    pub(super) fn new(limit: usize) -> Arc<Self> {
+    pub(super) fn new(limit: usize, stopping: CancellationToken) -> Arc<Self> {
         Arc::new(Self {
             limit,
             opened: Instant::now(),
+            stopping,
             taken: Mutex::default(),
         })
     }
@@ -79,7 +81,7 @@ impl Seats {
         }
         let peer = Arc::new(Peer {
             waited_for_since: self.now().into(),
-            closing: CancellationToken::new(),
+            closing: self.stopping.child_token(),
         });
         taken.issued += 1;
         let number = taken.issued;
@@ -133,7 +135,7 @@ fn waited_for(peers: &HashMap<u64, Arc<Peer>>) -> impl Iterator<Item = (u64, u64
 }
 
 impl Seat {
-    /// Cancelled when the seat goes to another peer.
+    /// Cancelled when the seat goes to another peer, or the server is stopping.
     pub(super) fn closing(&self) -> CancellationToken {
         self.peer.closing.clone()
     }

@@ -56,6 +56,8 @@ impl Pool {
         &self,
         mut request: Request<Body>,
     ) -> Result<Response<Reply>, ProxyError> {
+        // Requests that arrived together then leave together, and wake the agent once.
+        tokio::task::yield_now().await;
         loop {
             let (mut link, reused) = match self.take_idle() {
                 Some(link) => (link, true),
