@@ -34,6 +34,9 @@ struct Options {
     /// Draw the comparisons that have a target, as SVG
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
+
+    #[arg(long, hide = true, num_args = 2, value_names = ["PORT", "AGENT"])]
+    bare_proxy: Vec<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -68,6 +71,9 @@ enum Benchmark {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let options = Options::parse();
+    if let [port, agent] = &options.bare_proxy[..] {
+        return peers::bare_proxy::serve(port.parse()?, agent).await;
+    }
     let (plan, mut report) = (options.plan, Report::default());
     for benchmark in options.benchmarks {
         match benchmark {

@@ -3,11 +3,14 @@
 use std::thread;
 
 use anyhow::Result;
+use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED, ParsedPublicKey};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use http::HeaderMap;
 use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 use procura_verify::testing::TestMint;
 use procura_verify::{ClientKey, Credentials, KeyHash, Timestamp, Verifier, header};
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::measure::{self, Cost, Plan};
 use crate::peers::fast_jwt;
@@ -17,7 +20,7 @@ const AUDIENCE: &str = "agent-facade:prod/billing";
 const LIVE_TOKENS: usize = 1_000;
 /// Enough to fill the cache in the first round, so that later tokens pay for an eviction.
 const NEW_TOKENS: usize = 8_000;
-/// The two contenders take turns this often, since they are close.
+/// The contenders take turns this often, since they are close.
 const TURN: usize = 100;
 
 /// What a careful user of `jsonwebtoken` would read.
@@ -51,18 +54,19 @@ pub(crate) async fn compare(plan: Plan, report: &mut Report) -> Result<()> {
     };
 
     let new_tokens = async || {
-        let mut micros = [0.0; 2];
+        let mut micros = [0.0; 3];
         // Each has tokens of its own, or the second would find the branch predictor trained.
-        for turn in calls(&mint, NEW_TOKENS * 2).chunks(TURN * 2) {
+        for turn in calls(&mint, NEW_TOKENS * 3).chunks(TURN * 3) {
             let ours = measure::each(&turn[..TURN], |call| verifier.check(call, None))?;
-            let theirs = measure::each(&turn[TURN..], decode)?;
-            for (sum, cost) in micros.iter_mut().zip([ours, theirs]) {
+            let theirs = measure::each(&turn[TURN..2 * TURN], decode)?;
+            let floor = signatures_alone(&jwk, &turn[2 * TURN..])?;
+            for (sum, cost) in micros.iter_mut().zip([ours, theirs, floor]) {
                 *sum += cost.seconds * 1e6 * TURN as f64 / NEW_TOKENS as f64;
             }
         }
         Ok(micros.map(Cost::from_micros))
     };
-    let [new, decoded] = plan.medians(new_tokens).await?;
+    let [new, decoded, floor] = plan.medians(new_tokens).await?;
 
     let tokens = live.iter().map(|call| call[header::DELEGATION].to_str());
     let tokens = tokens.collect::<Result<Vec<_>, _>>()?;
@@ -83,7 +87,22 @@ pub(crate) async fn compare(plan: Plan, report: &mut Report) -> Result<()> {
     report::figure("Procura, a thread on each core at once", threads);
     let peers = [("jsonwebtoken", decoded, Some(1.0))];
     report.compare("Whole check, new token", new, &peers);
+    report::figure("The signature alone", floor);
     Ok(())
+}
+
+fn signatures_alone(jwk: &Value, calls: &[HeaderMap]) -> Result<Cost> {
+    let coordinate = |name| BASE64_URL_SAFE_NO_PAD.decode(jwk[name].as_str().unwrap_or_default());
+    let uncompressed = [vec![4], coordinate("x")?, coordinate("y")?].concat();
+    let key = ParsedPublicKey::new(&ECDSA_P256_SHA256_FIXED, uncompressed)?;
+    let parts = calls.iter().map(|call| {
+        let token = call[header::DELEGATION].to_str()?;
+        let (signed, signature) = token.rsplit_once('.').unwrap_or_default();
+        Ok((signed, BASE64_URL_SAFE_NO_PAD.decode(signature)?))
+    });
+    measure::each(parts.collect::<Result<Vec<_>>>()?, |(signed, signature)| {
+        key.verify_sig(signed.as_bytes(), &signature)
+    })
 }
 
 fn seen(verifier: &Verifier, calls: &[HeaderMap]) -> Result<Cost> {

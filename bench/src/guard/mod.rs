@@ -8,7 +8,7 @@ use anyhow::Result;
 pub(crate) use self::agent::{completed, message};
 pub(crate) use self::rig::{AGENT, Rig, Scenario};
 use crate::measure::Plan;
-use crate::report::Report;
+use crate::report::{self, Report};
 
 pub(crate) async fn compare(plan: Plan, report: &mut Report) -> Result<()> {
     let rig = Rig::start().await;
@@ -22,10 +22,12 @@ pub(crate) async fn compare(plan: Plan, report: &mut Report) -> Result<()> {
             Ok([
                 rig.procura(&load, plan).await?,
                 rig.envoy(&load, plan).await?,
+                rig.bare_proxy(&load, plan).await?,
             ])
         };
-        let [ours, envoy] = plan.medians(round).await?;
+        let [ours, envoy, floor] = plan.medians(round).await?;
         report.compare(work, ours, &[("Envoy", envoy, Some(target))]);
+        report::figure("A bare proxy, which checks nothing", floor);
     }
     Ok(())
 }

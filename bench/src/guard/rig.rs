@@ -9,7 +9,7 @@ use reqwest::{Client, RequestBuilder};
 use super::agent::{CannedAgent, message};
 use crate::load::{Load, Repeat, request, start_pinned};
 use crate::measure::{Cost, Plan};
-use crate::peers::envoy;
+use crate::peers::{bare_proxy, envoy};
 
 pub(crate) const AGENT: &str = "demo/billing";
 
@@ -60,6 +60,11 @@ impl Rig {
     pub(crate) async fn envoy(&self, load: &Load, plan: Plan) -> Result<Cost> {
         let (url, envoy) = envoy(&self.setup.folder, &self.jwks, self.agent.port).await?;
         self.measure(&url, envoy.pid(), load, plan).await
+    }
+
+    pub(crate) async fn bare_proxy(&self, load: &Load, plan: Plan) -> Result<Cost> {
+        let (url, proxy) = bare_proxy::start(&self.agent.url).await?;
+        load.run(&url, proxy.pid(), plan).await
     }
 
     /// A guard with default settings, for any agent.

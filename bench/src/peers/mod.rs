@@ -1,5 +1,6 @@
 //! Other people's software, set up as its own manual advises for speed.
 
+pub(crate) mod bare_proxy;
 mod envoy;
 mod fast_jwt;
 mod oidc_provider;
