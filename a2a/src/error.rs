@@ -11,6 +11,7 @@ pub(crate) const TASK_NOT_FOUND: &str = "TASK_NOT_FOUND";
 
 /// Why a reply or an event gives no result.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum InvalidReply {
     /// The agent answered with an error.
     #[error(transparent)]

@@ -70,7 +70,7 @@ pub enum Method {
 
 impl Method {
     /// Every method.
-    pub const ALL: [Self; 11] = [
+    pub const ALL: &[Self] = &[
         Self::SendMessage,
         Self::SendStreamingMessage,
         Self::GetTask,
@@ -129,8 +129,8 @@ impl Method {
     /// Finds a JSON-RPC name. One that 0.3 shares with the hybrid counts as 0.3.
     pub(crate) fn from_name(name: &str) -> Option<(Self, Dialect)> {
         Self::ALL
-            .into_iter()
-            .flat_map(|method| {
+            .iter()
+            .flat_map(|&method| {
                 [Dialect::V1, Dialect::V0_3, Dialect::Hybrid].map(|dialect| (method, dialect))
             })
             .filter(|&pair| pair != (Self::ListTasks, Dialect::V0_3))
@@ -166,6 +166,7 @@ impl fmt::Display for Method {
 
 /// Where a task stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum TaskState {
     /// The agent does not say.
     Unknown,

@@ -13,7 +13,8 @@ use crate::routes::RestPath;
 use crate::{Binding, Dialect, Interface, Method, json};
 
 /// A user's message with one text part.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Message<'a> {
     /// Unique to this message.
     pub message_id: &'a str,
@@ -25,6 +26,19 @@ pub struct Message<'a> {
     pub context_id: Option<&'a str>,
     /// The task that it continues.
     pub task_id: Option<&'a str>,
+}
+
+impl<'a> Message<'a> {
+    /// A message that starts a conversation and names no skill.
+    pub const fn new(message_id: &'a str, text: &'a str) -> Self {
+        Self {
+            message_id,
+            text,
+            skill_id: None,
+            context_id: None,
+            task_id: None,
+        }
+    }
 }
 
 /// An HTTP request that lacks only its credentials.

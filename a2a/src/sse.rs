@@ -102,6 +102,7 @@ fn put_lines(wire: &mut BytesMut, label: &str, value: &[u8]) {
 /// An event or a comment is longer than the decoder allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("an event is larger than {limit} bytes")]
+#[non_exhaustive]
 pub struct EventTooLarge {
     /// The decoder's limit.
     pub limit: usize,

@@ -8,6 +8,7 @@ use crate::{Binding, InvalidReply, TaskState, json, reply};
 
 /// What an [`Update`] is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum UpdateKind {
     /// A whole task, with all of its artifacts so far.
     Task,
@@ -21,6 +22,7 @@ pub enum UpdateKind {
 
 /// An output of a task.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Artifact {
     /// Unique within its task. Empty if the agent gave none.
     pub id: String,
@@ -30,6 +32,7 @@ pub struct Artifact {
 
 /// The result of a send or a get, or one event of a stream.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Update {
     /// What it is about.
     pub kind: UpdateKind,

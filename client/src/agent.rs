@@ -42,16 +42,16 @@ impl Agent {
 
     /// Goes on with the cards that `earlier` has fetched, if it is the same agent.
     pub(crate) fn inherit_cards(&mut self, earlier: &Self) {
-        if let (
-            Location::Direct { url, card_path },
-            Location::Direct {
-                url: old_url,
-                card_path: old_path,
-            },
-        ) = (&self.target.location, &earlier.target.location)
-            && (&self.target.name, url, card_path) == (&earlier.target.name, old_url, old_path)
-        {
+        if self.target.name == earlier.target.name && self.card_source() == earlier.card_source() {
             self.cards = earlier.cards.clone();
+        }
+    }
+
+    fn card_source(&self) -> Option<(&Url, Option<&str>)> {
+        match &self.target.location {
+            Location::Direct { url, card_path } => Some((url, card_path.as_deref())),
+            #[cfg(feature = "datarobot")]
+            Location::Registry(_) => None,
         }
     }
 
@@ -64,11 +64,7 @@ impl Agent {
 
     #[cfg(feature = "egress")]
     pub(crate) fn base_url(&self) -> Option<&Url> {
-        match &self.target.location {
-            Location::Direct { url, .. } => Some(url),
-            #[cfg(feature = "datarobot")]
-            Location::Registry(_) => None,
-        }
+        self.card_source().map(|(url, _)| url)
     }
 
     pub(crate) async fn card(&self, caller: &Caller) -> Result<Card, Failure> {

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use procura_jwks::ExtraRoots;
 use tokio::task::JoinSet;
 
 use crate::agent::Agent;
@@ -21,7 +22,7 @@ use crate::{Client, ConfigError, MintClient, Target};
 pub struct ClientBuilder {
     targets: Vec<Target>,
     mint: Option<MintClient>,
-    extra_ca_pem: Option<Vec<u8>>,
+    roots: ExtraRoots,
     no_proxy: bool,
     #[cfg(feature = "policy")]
     policies: Option<procura_policy::Policies>,
@@ -63,9 +64,9 @@ impl ClientBuilder {
         self
     }
 
-    /// Trusts the CAs in this PEM text, besides the system's.
-    pub fn extra_ca(mut self, pem: impl Into<Vec<u8>>) -> Self {
-        self.extra_ca_pem = Some(pem.into());
+    /// Trusts these CAs, besides the system's.
+    pub fn extra_roots(mut self, roots: ExtraRoots) -> Self {
+        self.roots = roots;
         self
     }
 
@@ -99,11 +100,11 @@ impl ClientBuilder {
     }
 
     fn assemble(self) -> Result<Parts, ConfigError> {
-        let transport = Transport::new(self.extra_ca_pem.as_deref(), !self.no_proxy)?;
+        let transport = Transport::new(self.roots.clone(), !self.no_proxy);
         let targets = self.targets.into_iter();
         #[cfg(feature = "datarobot")]
         let (groups, registry) = match &self.workflow {
-            Some(workflow) => workflow.connect(&transport, self.extra_ca_pem.as_deref())?,
+            Some(workflow) => workflow.connect(&transport, self.roots),
             None => (Vec::new(), None),
         };
         #[cfg(feature = "datarobot")]

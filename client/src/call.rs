@@ -53,13 +53,10 @@ impl Call<'_> {
 
     async fn send(&self, ids: &RemoteIds, progress: &mut Progress<'_>) -> Result<(), Failure> {
         let mut buffer = uuid::Uuid::encode_buffer();
-        let message = Message {
-            message_id: uuid::Uuid::new_v4().hyphenated().encode_lower(&mut buffer),
-            text: self.query,
-            skill_id: self.skill,
-            context_id: ids.context.as_deref(),
-            task_id: ids.task.as_deref(),
-        };
+        let id = uuid::Uuid::new_v4().hyphenated().encode_lower(&mut buffer);
+        let mut message = Message::new(id, self.query);
+        message.skill_id = self.skill;
+        (message.context_id, message.task_id) = (ids.context.as_deref(), ids.task.as_deref());
         let request = if self.streaming {
             self.interface.stream(&message)
         } else {
@@ -147,9 +144,9 @@ impl Call<'_> {
             Ok(update) if update.state.is_some_and(has_failed) => {
                 (update.message.as_mut()).or(update.last_agent_message.as_mut())
             }
-            Ok(_) => None,
             Err(InvalidReply::Agent(error)) => Some(&mut error.message),
             Err(InvalidReply::Malformed(cause)) => Some(cause),
+            _ => None,
         };
         if let Some(words) = words {
             *words = redacted(response, words.as_bytes());

@@ -135,6 +135,7 @@ impl From<InvalidReply> for Failure {
         match invalid {
             InvalidReply::Agent(error) => Self::Agent(error),
             InvalidReply::Malformed(cause) => Self::Malformed(cause),
+            other => Self::Malformed(other.to_string()),
         }
     }
 }

@@ -4,8 +4,8 @@
 //! calling agent's credential and a delegation token for the user, and follows the task to its end.
 //!
 //! ```no_run
+//! use procura_client::verify::{HttpClient, Identity};
 //! use procura_client::{CallError, Client, MintClient, Target};
-//! use procura_verify::{HttpClient, Identity};
 //!
 //! # fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! let billing = Target::new("billing", "http://billing.prod.svc:8080".parse()?)
@@ -31,6 +31,7 @@
 //! | `policy` | on | ToolPolicies for outgoing calls |
 //! | `egress` | on | The client behind a loopback listener, for agents in other languages |
 //! | `datarobot` | on | `workflow.yaml`, its auth providers, and the registry of agent cards |
+//! | `redis` | off | A cache of the registry's cards that replicas share |
 
 mod agent;
 mod builder;
@@ -50,7 +51,7 @@ mod long_task;
 mod mint_client;
 mod outbound;
 #[cfg(feature = "policy")]
-mod policy;
+mod policies;
 mod progress;
 mod target;
 mod toolbox;
@@ -66,6 +67,10 @@ pub use error::{CallError, ConfigError, Failure};
 pub use mint_client::{
     AssertedUser, DelegationToken, Grant, MintClient, MintError, Subject, read_token_file,
 };
+pub use procura_a2a::{AgentError, Card, TaskState};
+#[cfg(feature = "policy")]
+pub use procura_policy as policy;
 pub use progress::Reply;
 pub use target::Target;
 pub use tools::{Tool, ToolProblem, Tools};
+pub use {procura_manifests as manifests, procura_verify as verify};

@@ -76,7 +76,9 @@ impl Outbound {
         let injected = HeaderMap::new();
         #[cfg(feature = "policy")]
         let injected = match &self.policies {
-            Some(policies) => crate::policy::decide(policies, intent, delegation.as_ref()).await?,
+            Some(policies) => {
+                crate::policies::decide(policies, intent, delegation.as_ref()).await?
+            }
             None => injected,
         };
         Ok(Permit {

@@ -162,7 +162,7 @@ impl<'a> Progress<'a> {
         Ok(())
     }
 
-    fn add(&mut self, Artifact { id, text }: Artifact, append: bool) -> Result<(), Failure> {
+    fn add(&mut self, Artifact { id, text, .. }: Artifact, append: bool) -> Result<(), Failure> {
         let position = *self.positions.entry(id).or_insert_with_key(|id| {
             self.size += id.len() + ARTIFACT_OVERHEAD;
             self.artifacts.push(String::new());

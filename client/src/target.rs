@@ -152,13 +152,6 @@ impl Target {
         self.max_task_duration = Some(duration);
         self
     }
-
-    /// With `false`, calls never stream, even where the card allows it.
-    #[must_use]
-    pub fn streaming(mut self, allowed: bool) -> Self {
-        self.streaming = allowed;
-        self
-    }
 }
 
 fn secret_credential(

@@ -1,20 +1,21 @@
 //! HTTP to agents and the registry: the proxy and redirect rules, and bounded reads.
 
 use std::env;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, LOCATION};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use procura_a2a::Request;
+use procura_jwks::{ExtraRoots, plumbing::Pools};
 use procura_verify::{HttpClient, header::DELEGATION};
-use reqwest::{Certificate, Response};
+use reqwest::Response;
 use url::Url;
 
+use crate::Failure;
 use crate::credential::bare_token;
 use crate::error::excerpt;
-use crate::{ConfigError, Failure};
 
 /// The most that a reply, an event, or the text of a whole stream may hold.
 pub(crate) const MAX_REPLY: usize = 16 << 20;
@@ -32,16 +33,11 @@ pub(crate) enum Redirects {
 
 /// Connections to agents, through the proxies that the environment names.
 #[derive(Clone)]
-pub(crate) struct Transport(Arc<Pools>);
-
-/// Each is built on first use: reading the system's CAs is slow, and fails where it has none.
-struct Pools {
-    extra_roots: Vec<Certificate>,
+pub(crate) struct Transport {
+    pools: Arc<Pools>,
     use_proxies: bool,
     /// A proxy may need TLS even where the target does not.
     proxies_plain_http: bool,
-    plain: OnceLock<reqwest::Client>,
-    tls: OnceLock<reqwest::Client>,
 }
 
 /// The secrets of the request behind a response, to keep out of quotes from it.
@@ -49,50 +45,21 @@ struct Pools {
 struct SentSecrets(Vec<(HeaderName, HeaderValue)>);
 
 impl Transport {
-    pub(crate) fn new(extra_ca_pem: Option<&[u8]>, use_proxies: bool) -> Result<Self, ConfigError> {
-        let extra_roots = match extra_ca_pem.map(Certificate::from_pem_bundle) {
-            None => Vec::new(),
-            Some(Ok(roots)) if !roots.is_empty() => roots,
-            Some(_) => return Err(ConfigError("the CA file holds no PEM certificate".into())),
-        };
+    pub(crate) fn new(roots: ExtraRoots, use_proxies: bool) -> Self {
         let proxy_variables = ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"];
-        Ok(Self(Arc::new(Pools {
-            extra_roots,
+        Self {
+            pools: Arc::new(Pools::new(roots, None)),
             use_proxies,
             proxies_plain_http: use_proxies
                 && proxy_variables
                     .iter()
                     .any(|name| env::var_os(name).is_some()),
-            plain: OnceLock::new(),
-            tls: OnceLock::new(),
-        })))
+        }
     }
 
     fn pool(&self, url: &Url) -> reqwest::Result<&reqwest::Client> {
-        let needs_tls = url.scheme() == "https" || self.0.proxies_plain_http;
-        let slot = if needs_tls {
-            &self.0.tls
-        } else {
-            &self.0.plain
-        };
-        if let Some(pool) = slot.get() {
-            return Ok(pool);
-        }
-        let mut builder = reqwest::Client::builder()
-            .tls_backend_rustls()
-            .user_agent(concat!("procura/", env!("CARGO_PKG_VERSION")))
-            .redirect(reqwest::redirect::Policy::none());
-        if !self.0.use_proxies {
-            builder = builder.no_proxy();
-        }
-        let pool = if needs_tls {
-            builder
-                .tls_certs_merge(self.0.extra_roots.clone())
-                .build()?
-        } else {
-            builder.tls_certs_only([]).build()?
-        };
-        Ok(slot.get_or_init(|| pool))
+        let needs_tls = url.scheme() == "https" || self.proxies_plain_http;
+        self.pools.get(needs_tls, self.use_proxies)
     }
 
     /// Sends `request` with `added` in place of its headers of the same names.

@@ -8,7 +8,7 @@
 //! ```
 //! use axum::{Router, routing::post};
 //! use procura_guard::Guard;
-//! use procura_verify::{Identity, Verifier};
+//! use procura_guard::verify::{Identity, Verifier};
 //!
 //! # #[cfg(feature = "sqlite")]
 //! fn guarded(verifier: Verifier) -> Result<Router, procura_guard::BuildError> {
@@ -37,8 +37,11 @@ pub use builder::{BuildError, DEFAULT_CONVERSATION_TTL, DEFAULT_MAX_BODY, GuardB
 pub use identity_header::{IdentityField, UnknownField};
 pub use layer::{Guard, Guarded};
 pub use ownership::{Caller, Conversation};
+#[cfg(feature = "policy")]
+pub use procura_policy as policy;
 #[cfg(feature = "redis")]
 pub use procura_redis::{Redis, RedisSettingsError};
+pub use procura_verify as verify;
 pub use proxy::{Proxy, UpstreamError};
 #[cfg(feature = "redis")]
 pub use store::RedisStore;

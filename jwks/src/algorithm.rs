@@ -37,7 +37,7 @@ pub enum Algorithm {
 
 impl Algorithm {
     /// Every algorithm that tokens are verified with.
-    pub const ALL: [Self; 10] = [
+    const ALL: [Self; 10] = [
         Self::Es256,
         Self::Es384,
         Self::Es512,
@@ -51,7 +51,7 @@ impl Algorithm {
     ];
 
     /// The algorithms that a [`SigningKey`](crate::SigningKey) can have.
-    pub const SIGNING: [Self; 3] = [Self::Es256, Self::EdDsa, Self::Rs256];
+    pub const SIGNING: &[Self] = &[Self::Es256, Self::EdDsa, Self::Rs256];
 
     /// The value of `alg`.
     pub const fn name(self) -> &'static str {

@@ -39,7 +39,7 @@ pub use error::{Excerpt, KeyError, TokenError};
 pub use key_set::{KeySet, KeySetError, MAX_KEY_SET_BYTES};
 pub use public_key::PublicKey;
 #[cfg(feature = "remote")]
-pub use remote::{FetchError, HttpClient, KeyLocation};
+pub use remote::{ExtraRoots, FetchError, HttpClient, KeyLocation};
 pub use signing::{Signer, SigningKey, sign_token};
 pub use source::{KeyReplacer, KeySource};
 pub use time::{Clock, Timestamp, Validity};

@@ -6,6 +6,9 @@ use std::net::IpAddr;
 
 use aws_lc_rs::digest::{Context, SHA256};
 
+#[cfg(feature = "remote")]
+pub use crate::remote::Pools;
+
 /// The SHA-256 of a list. Each part follows its length, so no two lists hash alike.
 ///
 /// Owners and conversation ids are derived from it and stored, so it must never change.

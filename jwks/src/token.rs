@@ -152,11 +152,6 @@ impl<'a> VerifiedToken<'a> {
         &self.token.claims
     }
 
-    /// The signed claims, to keep.
-    pub fn into_claims(self) -> Claims {
-        self.token.claims
-    }
-
     /// Whether the signed `typ` names this media type.
     pub fn has_type(&self, media_type: &str) -> bool {
         self.token.has_type(media_type)

@@ -35,6 +35,7 @@ pub use cluster::{ApiFailure, ClusterError, ClusterSource, Kind};
 pub use files::LoadError;
 pub use live::{Feed, Manifests};
 pub use problem::{Problem, Severity};
+pub use procura_verify as verify;
 pub use resource::{AGENT_LABEL, CLIENT_KEY_KIND, CREDENTIAL_KIND_LABEL};
 pub use resource::{Resource, ToolPolicy};
 pub use snapshot::{Agent, AgentError, Client, NotReady, ServiceAccount, Sharing, Snapshot};

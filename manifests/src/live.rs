@@ -103,9 +103,7 @@ impl Manifests {
             if let Err(error) = snapshot.require_agent(verifier.agent()) {
                 tracing::error!(%error, "the agent admits nobody");
             }
-            let credentials = snapshot
-                .credentials(verifier.agent())
-                .unwrap_or_else(procura_verify::Credentials::closed);
+            let credentials = snapshot.credentials(verifier.agent());
             if credentials != *verifier.credentials() {
                 verifier.set_credentials(credentials);
                 tracing::info!("the agent's credentials changed");

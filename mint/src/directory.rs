@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use procura_manifests::Manifests;
+use procura_manifests::{Manifests, NotReady};
 use procura_verify::AgentName;
 
 use crate::ServiceAccount;
@@ -51,11 +51,22 @@ impl Caller {
 
 /// Marks the user tokens that were issued for one agent: its `externalAuth.oidc`.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct SignIn {
     /// Their `iss`.
     pub issuer: String,
     /// What their `aud` includes.
     pub audience: String,
+}
+
+impl SignIn {
+    /// The tokens of `issuer` for `audience`.
+    pub fn new(issuer: impl Into<String>, audience: impl Into<String>) -> Self {
+        Self {
+            issuer: issuer.into(),
+            audience: audience.into(),
+        }
+    }
 }
 
 /// Why a ServiceAccount names no agent.
@@ -81,7 +92,7 @@ pub enum Unidentified {
 #[non_exhaustive]
 pub enum CallDenied {
     /// The two are in different namespaces.
-    #[error("cross-namespace agentRuntimeRef is not supported")]
+    #[error("{}", NotReady::CrossNamespace)]
     OtherNamespace,
     /// The caller does not list the target.
     #[error("the target is not an agentRuntimeRef in the caller's spec.a2aClients")]
@@ -90,7 +101,7 @@ pub enum CallDenied {
     #[error("target AgentRuntime is missing or invalid")]
     UnknownTarget,
     /// The target does not serve A2A.
-    #[error("target AgentRuntime has no a2a facade")]
+    #[error("{}", NotReady::NoA2aFacade)]
     NoFacade,
 }
 
@@ -108,10 +119,9 @@ impl AgentDirectory for Manifests {
         };
         Ok(Caller {
             name: agent.name().clone(),
-            sign_in: agent.oidc().map(|oidc| SignIn {
-                issuer: oidc.issuer.clone(),
-                audience: oidc.audience.clone(),
-            }),
+            sign_in: agent
+                .oidc()
+                .map(|oidc| SignIn::new(&oidc.issuer, &oidc.audience)),
             asserts_users: agent.asserts_users(),
             max_task_duration: agent.max_task_duration().unwrap_or_default(),
         })

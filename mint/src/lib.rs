@@ -5,10 +5,10 @@
 //! the keys in a [`KeyStore`](procura_jwks::ring::KeyStore) or with [`SigningKeys`] of your own.
 //!
 //! ```no_run
-//! use procura_jwks::ring::FileKeyStore;
-//! use procura_manifests::Manifests;
+//! use procura_mint::jwks::ring::FileKeyStore;
+//! use procura_mint::manifests::Manifests;
+//! use procura_mint::verify::{HttpClient, TrustedIssuer};
 //! use procura_mint::{Mint, UserIssuer, WorkloadIssuer};
-//! use procura_verify::{HttpClient, TrustedIssuer};
 //!
 //! # async fn serve() -> Result<(), Box<dyn std::error::Error>> {
 //! let discover = |issuer| TrustedIssuer::discover(issuer, HttpClient::default());
@@ -44,11 +44,13 @@ mod kubernetes;
 mod metrics;
 mod mint;
 mod own_tokens;
+mod provider_token;
 mod refusal;
 mod request;
 mod router;
 mod rules;
 mod subject;
+mod user_issuer;
 mod verification;
 mod workload;
 
@@ -64,7 +66,8 @@ pub use keys::{FixedKey, SigningKeys};
 pub use kubernetes::{SecretKeyStore, TokenReviewer};
 pub use mint::Mint;
 pub use refusal::{Reason, Refusal};
-pub use verification::UserIssuer;
+pub use user_issuer::UserIssuer;
 pub use workload::{
     DEFAULT_WORKLOAD_AUDIENCE, ServiceAccount, WorkloadAuthenticator, WorkloadError, WorkloadIssuer,
 };
+pub use {procura_jwks as jwks, procura_manifests as manifests, procura_verify as verify};

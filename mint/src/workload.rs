@@ -8,8 +8,8 @@ use async_trait::async_trait;
 use procura_jwks::{Excerpt, Timestamp, TokenCache, TokenError, UnverifiedToken, Validity};
 use procura_verify::TrustedIssuer;
 
+use crate::provider_token::verify_provider_token;
 use crate::rules::check_in_date;
-use crate::verification::verify_provider_token;
 
 /// The audience that a ServiceAccount token must have. A pod's default token does not.
 pub const DEFAULT_WORKLOAD_AUDIENCE: &str = "procura-mint";
@@ -49,6 +49,7 @@ impl<W: WorkloadAuthenticator + ?Sized> WorkloadAuthenticator for Arc<W> {
 
 /// Why a token stands for no account. The text reaches the caller and the log: keep tokens out.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum WorkloadError {
     /// The token is at fault.
     #[error("{0}")]

@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer};
 /// The registry of calls that reach the guard.
 pub const INBOUND_REGISTRY: &str = "a2a-inbound";
 /// The tools of [`INBOUND_REGISTRY`]: the A2A 1.0 method names.
-pub const INBOUND_TOOLS: [&str; 11] = [
+pub const INBOUND_TOOLS: &[&str] = &[
     "SendMessage",
     "SendStreamingMessage",
     "GetTask",
@@ -29,6 +29,7 @@ pub const OUTBOUND_REGISTRY: &str = "a2a";
 
 /// A call to decide.
 #[derive(Clone, Copy)]
+#[non_exhaustive]
 pub struct Call<'a> {
     /// What `spec.selector.registry` is compared with.
     pub registry: &'a str,
@@ -40,6 +41,23 @@ pub struct Call<'a> {
     pub headers: &'a HeaderMap,
 }
 
+impl<'a> Call<'a> {
+    /// A call of `tool` in `registry`.
+    pub fn new(
+        registry: &'a str,
+        tool: &'a str,
+        identity: &'a dyn Principal,
+        headers: &'a HeaderMap,
+    ) -> Self {
+        Self {
+            registry,
+            tool,
+            identity,
+            headers,
+        }
+    }
+}
+
 /// Someone whom a call is made for.
 pub trait Principal: Sync {
     /// What policies see as `identity`. It is asked for only when a policy selects the call.
@@ -49,6 +67,7 @@ pub trait Principal: Sync {
 /// What policies see as `identity`. A field with no value is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct IdentityFields {
     /// How the caller was established, such as `oidc` or `client-key`.
     #[serde(deserialize_with = "null_as_default")]

@@ -3,7 +3,7 @@
 //! Policies compile once, when they load. One that does not compile denies all that it selects.
 //!
 //! ```
-//! use procura_manifests::Snapshot;
+//! use procura_policy::manifests::Snapshot;
 //! use procura_policy::{Call, IdentityFields, Policies, Unmatched};
 //!
 //! let snapshot = Snapshot::from_yaml(
@@ -19,12 +19,8 @@
 //! ",
 //! )?;
 //! let policies = Policies::new(&snapshot, "prod/billing".parse()?, Unmatched::Allow);
-//! let call = Call {
-//!     registry: "billing",
-//!     tool: "refund",
-//!     identity: &IdentityFields::default(),
-//!     headers: &http::HeaderMap::new(),
-//! };
+//! let (identity, headers) = (IdentityFields::default(), http::HeaderMap::new());
+//! let call = Call::new("billing", "refund", &identity, &headers);
 //! let refund = |amount: u32| policies.decide(&call, || serde_json::json!({"amount": amount}));
 //! assert!(refund(20).denial.is_none());
 //! assert_eq!(refund(900).denial.unwrap().rule, "small-refunds");
@@ -50,3 +46,4 @@ pub use decision::{Decision, Denial};
 #[cfg(feature = "decision-api")]
 pub use decision_api::decision_router;
 pub use policies::{Policies, Unmatched, problems};
+pub use {procura_manifests as manifests, procura_verify as verify};

@@ -7,6 +7,7 @@ use std::{fmt, io, sync::Arc, time::Duration};
 
 use futures_util::future::{BoxFuture, FutureExt, Shared};
 use parking_lot::Mutex;
+use procura_jwks::ExtraRoots;
 use redis::{AsyncConnectionConfig, Client, RedisError, RedisResult, aio::MultiplexedConnection};
 
 use crate::settings::{self, RedisSettingsError};
@@ -37,43 +38,12 @@ pub struct Unavailable {
 
 impl Redis {
     /// The server at `redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]`, which need not be up.
-    /// `rediss://` uses TLS, and trusts the CAs in `extra_ca_pem` besides the system's.
-    pub fn new(url: &str, extra_ca_pem: Option<&[u8]>) -> Result<Self, RedisSettingsError> {
+    /// `rediss://` uses TLS, and trusts `roots` besides the system's.
+    pub fn new(url: &str, roots: &ExtraRoots) -> Result<Self, RedisSettingsError> {
         Ok(Self(Arc::new(Inner {
-            client: settings::client(url, extra_ca_pem)?,
+            client: settings::client(url, roots)?,
             link: Mutex::default(),
         })))
-    }
-
-    /// Runs `operation`, which must be safe to repeat: if a connection from earlier turns out to
-    /// be dead, it runs once more on a new one.
-    pub async fn run<T, F>(
-        &self,
-        operation: impl Fn(MultiplexedConnection) -> F,
-    ) -> Result<T, Unavailable>
-    where
-        F: Future<Output = RedisResult<T>>,
-    {
-        let mut may_repeat = self.0.link.lock().is_some();
-        loop {
-            let link = self.link();
-            let attempt = async { operation(Shared::clone(&link).await?).await };
-            let cause = match tokio::time::timeout(TIMEOUT, attempt).await {
-                Ok(Ok(answer)) => return Ok(answer),
-                Ok(Err(cause)) => cause,
-                Err(_) => io::Error::from(io::ErrorKind::TimedOut).into(),
-            };
-            let is_sound = matches!(link.peek(), Some(Ok(_))) && is_about_the_command(&cause);
-            if !is_sound {
-                let mut current = self.0.link.lock();
-                current.take_if(|current| Arc::ptr_eq(current, &link));
-            }
-            if is_sound || cause.is_timeout() || !may_repeat {
-                let (address, cause) = (self.address(), describe(&cause));
-                return Err(Unavailable { address, cause });
-            }
-            may_repeat = false;
-        }
     }
 
     fn link(&self) -> Link {
@@ -84,6 +54,38 @@ impl Redis {
 
     fn address(&self) -> String {
         self.0.client.get_connection_info().addr().to_string()
+    }
+}
+
+/// Runs `operation`, which must be safe to repeat: if a connection from earlier turns out to be
+/// dead, it runs once more on a new one.
+// Not a method, which would put the `redis` crate's types in the API of those who re-export `Redis`.
+pub async fn run<T, F>(
+    redis: &Redis,
+    operation: impl Fn(MultiplexedConnection) -> F,
+) -> Result<T, Unavailable>
+where
+    F: Future<Output = RedisResult<T>>,
+{
+    let mut may_repeat = redis.0.link.lock().is_some();
+    loop {
+        let link = redis.link();
+        let attempt = async { operation(Shared::clone(&link).await?).await };
+        let cause = match tokio::time::timeout(TIMEOUT, attempt).await {
+            Ok(Ok(answer)) => return Ok(answer),
+            Ok(Err(cause)) => cause,
+            Err(_) => io::Error::from(io::ErrorKind::TimedOut).into(),
+        };
+        let is_sound = matches!(link.peek(), Some(Ok(_))) && is_about_the_command(&cause);
+        if !is_sound {
+            let mut current = redis.0.link.lock();
+            current.take_if(|current| Arc::ptr_eq(current, &link));
+        }
+        if is_sound || cause.is_timeout() || !may_repeat {
+            let (address, cause) = (redis.address(), describe(&cause));
+            return Err(Unavailable { address, cause });
+        }
+        may_repeat = false;
     }
 }
 

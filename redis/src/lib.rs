@@ -5,5 +5,5 @@
 mod connection;
 mod settings;
 
-pub use connection::{Redis, Unavailable};
+pub use connection::{Redis, Unavailable, run};
 pub use settings::RedisSettingsError;

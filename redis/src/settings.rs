@@ -1,6 +1,7 @@
 //! From a URL and CAs to a client. No error here quotes the URL, which may hold a password.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use procura_jwks::ExtraRoots;
 use redis::{Client, TlsCertificates};
 use url::Url;
 
@@ -19,7 +20,7 @@ pub enum RedisSettingsError {
     Unusable(String),
 }
 
-pub(crate) fn client(url: &str, extra_ca: Option<&[u8]>) -> Result<Client, RedisSettingsError> {
+pub(crate) fn client(url: &str, roots: &ExtraRoots) -> Result<Client, RedisSettingsError> {
     let url = Url::parse(url).ok().filter(is_plain);
     let url = url.ok_or(RedisSettingsError::Url)?;
     let client = if url.scheme() == "rediss" {
@@ -27,7 +28,7 @@ pub(crate) fn client(url: &str, extra_ca: Option<&[u8]>) -> Result<Client, Redis
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         let certificates = TlsCertificates {
             client_tls: None,
-            root_cert: extra_ca.map(with_system_roots),
+            root_cert: (!roots.pem().is_empty()).then(|| with_system_roots(roots.pem())),
         };
         Client::build_with_tls(url, certificates)
     } else {
@@ -56,7 +57,7 @@ fn with_system_roots(extra: &[u8]) -> Vec<u8> {
         let block = format!("-----BEGIN CERTIFICATE-----\n{body}\n-----END CERTIFICATE-----\n");
         bundle.extend(block.into_bytes());
     }
-    bundle.extend(extra.strip_prefix("\u{feff}".as_bytes()).unwrap_or(extra));
+    bundle.extend(extra);
     bundle
 }
 
@@ -72,7 +73,7 @@ mod tests {
             ("redis://:a@b:c@cache/", "cache:6379", Some("a@b:c")),
             ("rediss://me:a%2Fb@cache", "cache:6379", Some("a/b")),
         ] {
-            let client = client(url, None).unwrap();
+            let client = client(url, &ExtraRoots::default()).unwrap();
             let info = client.get_connection_info();
             assert_eq!(info.addr().to_string(), address);
             assert_eq!(info.redis_settings().password(), password);
@@ -94,7 +95,10 @@ mod tests {
             "redis://me:123#456@cache",
             "rediss://cache#insecure",
         ] {
-            let refused = matches!(client(url, None), Err(RedisSettingsError::Url));
+            let refused = matches!(
+                client(url, &ExtraRoots::default()),
+                Err(RedisSettingsError::Url)
+            );
             assert!(refused, "{url}");
         }
     }

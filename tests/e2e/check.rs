@@ -220,9 +220,7 @@ async fn a_new_key_matches_its_hash_and_is_bound_to_its_caller() {
     ];
     let secrets = client_key(&flags).await.success();
     let snapshot = Snapshot::from_yaml(&format!("{AGENTS}{secrets}")).unwrap();
-    let credentials = snapshot
-        .credentials(&"prod/billing".parse().unwrap())
-        .unwrap();
+    let credentials = snapshot.credentials(&"prod/billing".parse().unwrap());
     let [key] = &credentials.client_keys.unwrap().keys[..] else {
         panic!("{secrets}")
     };

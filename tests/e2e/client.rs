@@ -96,7 +96,7 @@ impl Pipeline {
             .route("/", post(agent))
             .route("/.well-known/agent-card.json", get(async || card))
             .with_state(client.build().unwrap());
-        let credentials = manifests.credentials(&id).unwrap();
+        let credentials = manifests.credentials(&id);
         let verifier = Verifier::builder(id)
             .mint(mint.url(""))
             .credentials(credentials);

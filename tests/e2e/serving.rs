@@ -7,6 +7,8 @@ use axum::Router;
 use axum::body::Body;
 use axum::routing::get;
 use futures_util::{StreamExt, stream};
+use procura_client::{Caller, Client, Target};
+use procura_jwks::{ExtraRoots, HttpClient, KeyLocation, KeySource};
 use procura_tests::{
     LocalSetup, PATIENCE, Server, binary, claims_of, http_client, procura, run, serve,
 };
@@ -93,6 +95,44 @@ async fn serves_https_from_clean_and_windows_files() {
         assert!(!plain.contains("HTTP"), "{plain}");
         assert!(is_healthy_over_tls(&mint, &chain).await);
     }
+}
+
+#[tokio::test]
+async fn a_ca_file_is_trusted_however_it_was_saved() {
+    let setup = LocalSetup::new();
+    let (chain, key) = certificate();
+    let mint = Server::start(&mut tls_mint(&setup, &chain, &key)).await;
+    let marked = format!("\u{feff}{}", chain.replace('\n', "\r\n"));
+    let other = certificate().0;
+    for (file, is_trusted) in [
+        (marked.clone().into_bytes(), true),
+        (format!("\u{feff}{other}{marked}").into_bytes(), true),
+        (
+            marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            true,
+        ),
+        (other.into_bytes(), false),
+    ] {
+        let roots = ExtraRoots::from_pem(&file).unwrap();
+        let keys = KeySource::remote(
+            KeyLocation::Mint(mint.url("")),
+            HttpClient::new(roots.clone()),
+        );
+        assert_eq!(keys.unwrap().load().await.is_ok(), is_trusted);
+
+        // The mint has no card, and says so only to a client that trusts it.
+        let target = Target::new("mint", mint.url("").parse().unwrap());
+        let client = Client::builder()
+            .no_proxy()
+            .extra_roots(roots)
+            .targets([target]);
+        let tools = client.build().unwrap().tools(Caller::nobody()).await;
+        assert_eq!(
+            tools.problems[0].to_string().contains("HTTP 404"),
+            is_trusted
+        );
+    }
+    assert!(ExtraRoots::from_pem(key.as_bytes()).is_err());
 }
 
 #[tokio::test]

@@ -63,7 +63,7 @@ pub use procura_jwks::{
     TokenError, Validity,
 };
 #[cfg(feature = "remote")]
-pub use procura_jwks::{FetchError, HttpClient, KeyLocation};
+pub use procura_jwks::{ExtraRoots, FetchError, HttpClient, KeyLocation};
 pub use refusal::{CredentialError, DelegationError, Refusal};
 /// For reading [`Identity::subject_token`].
 pub use secrecy::{ExposeSecret, SecretString};

@@ -23,6 +23,7 @@ pub(crate) enum Code {
 
 /// Why a call that was understood goes no further.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Refusal<'a> {
     /// The caller may not continue this conversation, and should start another.
     ContextExpired,

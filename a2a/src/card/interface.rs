@@ -12,6 +12,7 @@ const NO_HOST: &str = "agent.invalid";
 
 /// One way to call an agent.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Interface {
     /// The JSON-RPC endpoint, or the prefix of the REST routes.
     pub url: Url,

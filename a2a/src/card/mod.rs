@@ -23,6 +23,7 @@ pub struct InvalidCard(String);
 
 /// Something that an agent can do.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Skill {
     /// What a message names as its `skillId`.
     pub id: String,
@@ -36,6 +37,7 @@ pub struct Skill {
 
 /// A card's OAuth client credentials flow.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ClientCredentials {
     /// The token endpoint, as the card spells it.
     pub token_url: String,
@@ -65,8 +67,7 @@ impl Card {
         )
     }
 
-    /// Reads a card that is part of a larger document.
-    pub fn from_value(json: Value) -> Result<Self, InvalidCard> {
+    fn from_value(json: Value) -> Result<Self, InvalidCard> {
         if !json["name"].is_string() {
             return Err(InvalidCard("`name` is missing or not a string".to_owned()));
         }

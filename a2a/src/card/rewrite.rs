@@ -18,6 +18,7 @@ const SPELLINGS: [(&str, &str); 5] = [
 
 /// A credential that a proxy asks of callers.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum SecurityScheme {
     /// `Authorization: Bearer`. Cards name it `procura-bearer`.
     Bearer,

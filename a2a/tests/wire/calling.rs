@@ -7,21 +7,18 @@ use serde_json::{Value, json};
 
 use crate::support::{bytes, parse};
 
-const MESSAGE: Message<'_> = Message {
-    message_id: "m",
-    text: "hi",
-    skill_id: Some("s"),
-    context_id: Some("c"),
-    task_id: None,
+const MESSAGE: Message<'_> = {
+    let mut message = Message::new("m", "hi");
+    (message.skill_id, message.context_id) = (Some("s"), Some("c"));
+    message
 };
 
-fn interface(binding: Binding, dialect: Dialect, tenant: Option<&str>) -> Interface {
-    Interface {
-        url: "http://h/a2a/".parse().unwrap(),
-        binding,
-        dialect,
-        tenant: tenant.map(str::to_owned),
-    }
+pub(crate) fn interface(binding: Binding, dialect: Dialect, tenant: Option<&str>) -> Interface {
+    let url = "http://h/a2a/".parse().unwrap();
+    let mut interface = Interface::hybrid(&url).with_url(url);
+    (interface.binding, interface.dialect) = (binding, dialect);
+    interface.tenant = tenant.map(str::to_owned);
+    interface
 }
 
 fn read(result: Value) -> Update {

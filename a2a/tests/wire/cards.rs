@@ -10,7 +10,7 @@ use crate::support::parse;
 
 fn card(mut members: Value) -> Card {
     members["name"] = "Agent".into();
-    Card::from_value(members).unwrap()
+    Card::try_from(members).unwrap()
 }
 
 fn offer(url: &str, binding: &str, version: &str) -> Value {

@@ -1,6 +1,6 @@
 //! Properties of inspection over generated requests.
 
-use procura_a2a::{Binding, Dialect, Interface, Message};
+use procura_a2a::{Binding, Dialect, Message};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -59,14 +59,9 @@ proptest! {
         text in any::<String>(),
         [skill, context, task] in proptest::array::uniform3(proptest::option::of(".{1,20}")),
     ) {
-        let interface = Interface { url: "http://h".parse().unwrap(), binding, dialect, tenant: None };
-        let message = Message {
-            message_id: "m",
-            text: &text,
-            skill_id: skill.as_deref(),
-            context_id: context.as_deref(),
-            task_id: task.as_deref(),
-        };
+        let interface = crate::calling::interface(binding, dialect, None).with_url("http://h".parse().unwrap());
+        let mut message = Message::new("m", &text);
+        (message.skill_id, message.context_id, message.task_id) = (skill.as_deref(), context.as_deref(), task.as_deref());
         let sent = interface.send(&message);
         let call = request(&format!("POST {}", sent.url.path()), sent.body).unwrap();
         prop_assert_eq!((call.binding(), call.dialect(), call.text()), (binding, dialect, text.clone()));

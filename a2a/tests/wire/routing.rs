@@ -10,7 +10,7 @@ fn learned() -> (Routes, Card) {
     let interface = |url, binding, version| json!({"url": url, "protocolBinding": binding, "protocolVersion": version});
     let mut tenanted = interface("http://h/rest", "HTTP+JSON", "1.0");
     tenanted["tenant"] = "acme".into();
-    let card = Card::from_value(json!({"name": "A", "supportedInterfaces": [
+    let card = Card::try_from(json!({"name": "A", "supportedInterfaces": [
         interface("http://0.0.0.0:9000/a2a/app/", "JSONRPC", "1.0"),
         interface("http://h/rest/", "HTTP+JSON", "1.0"),
         interface("http://h/old", "HTTP+JSON", "0.3"),

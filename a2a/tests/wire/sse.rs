@@ -68,14 +68,14 @@ fn nothing_waits_for_the_next_chunk() {
 
 #[test]
 fn the_limit_is_for_each_event_and_applies_before_its_end() {
-    let too_large = Err(EventTooLarge { limit: 10 });
+    let too_large = decode(b"data: 12345", 1, 10);
+    assert_eq!(too_large.as_ref().unwrap_err().limit, 10);
     assert_eq!(
         decode("data: 1234\n\n:\n".repeat(50).as_bytes(), 1000, 10)
             .unwrap()
             .len(),
         100
     );
-    assert_eq!(decode(b"data: 12345", 1, 10), too_large);
     assert_eq!(decode(b"data\ndata\ndata\n", 1000, 10), too_large);
     assert_eq!(decode(b": a long comment", 1000, 10), too_large);
 }

@@ -40,12 +40,9 @@ pub(crate) async fn time(plan: Plan) -> Result<()> {
     report::figures(labels, plan.medians_of(texts, compiling).await?);
 
     report::heading("Library, a decision");
-    let call = Call {
-        registry: INBOUND,
-        tool: "SendMessage",
-        identity: &TestMint::new().token("demo/support", AGENT).identity(),
-        headers: &HeaderMap::new(),
-    };
+    let identity = TestMint::new().token("demo/support", AGENT).identity();
+    let headers = HeaderMap::new();
+    let call = Call::new(INBOUND, "SendMessage", &identity, &headers);
     let deciding = async |text| {
         let policies = compile(text)?;
         measure::repeated(|| {

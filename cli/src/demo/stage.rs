@@ -55,7 +55,7 @@ impl Stage {
             servers: JoinSet::new(),
             setup,
             manifests: manifests.snapshot(),
-            http: HttpClient::new(None)?,
+            http: HttpClient::default(),
             mint: mint.url(),
             pod_tokens: Vec::new(),
             folder,
@@ -121,7 +121,7 @@ impl Stage {
         let credentials = self.manifests.credentials(&agent);
         let verifier = Verifier::builder(agent)
             .mint(&self.mint)
-            .credentials(credentials.context("the agent has no credentials")?)
+            .credentials(credentials)
             .http_client(self.http.clone())
             .build()?;
         let guard = Guard::builder(verifier).in_memory().build()?;

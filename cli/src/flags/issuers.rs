@@ -1,10 +1,11 @@
 //! The identity providers to trust, which the mint and the guard must agree on.
 
-use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::{Context, bail, ensure};
 use procura_verify::{HttpClient, KeyLocation, KeySource, TrustedIssuer};
+
+use super::ca::CaFlags;
 
 #[derive(clap::Args)]
 pub(crate) struct IssuerFlags {
@@ -27,26 +28,14 @@ pub(crate) struct IssuerFlags {
     )]
     user_claim: Vec<ForIssuer>,
 
-    /// A PEM file with more CAs to trust when fetching keys and tokens
-    #[arg(long, value_name = "FILE", env = "PROCURA_CA_FILE")]
-    ca_file: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) ca: CaFlags,
 }
 
 impl IssuerFlags {
     /// The client for keys and tokens.
     pub(crate) fn http_client(&self) -> anyhow::Result<HttpClient> {
-        let (Some(path), Some(pem)) = (&self.ca_file, self.extra_ca()?) else {
-            return Ok(HttpClient::default());
-        };
-        HttpClient::new(Some(&pem)).with_context(|| format!("--ca-file {}", path.display()))
-    }
-
-    /// The text of `--ca-file`.
-    pub(crate) fn extra_ca(&self) -> anyhow::Result<Option<Vec<u8>>> {
-        let read = |path: &PathBuf| {
-            std::fs::read(path).with_context(|| format!("--ca-file {}", path.display()))
-        };
-        self.ca_file.as_ref().map(read).transpose()
+        Ok(HttpClient::new(self.ca.roots()?))
     }
 
     /// Each `--trusted-issuer`, with its `--user-claim`. `implied` is an issuer that the manifests

@@ -1,5 +1,6 @@
 //! Flags that several commands share.
 
+pub(crate) mod ca;
 pub(crate) mod cluster;
 pub(crate) mod duration;
 pub(crate) mod issuers;

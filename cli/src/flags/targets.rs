@@ -11,6 +11,7 @@ use procura_verify::{AgentName, HttpClient};
 use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
+use super::ca::CaFlags;
 use super::source::SourceFlags;
 
 #[derive(clap::Args)]
@@ -51,9 +52,8 @@ pub(crate) struct TargetFlags {
     #[arg(long, env = "PROCURA_USER_TOKEN", value_name = "FILE")]
     user_token: Option<PathBuf>,
 
-    /// A PEM file with more CAs to trust
-    #[arg(long, env = "PROCURA_CA_FILE", value_name = "FILE")]
-    ca_file: Option<PathBuf>,
+    #[command(flatten)]
+    ca: CaFlags,
 }
 
 impl TargetFlags {
@@ -63,16 +63,8 @@ impl TargetFlags {
         &self,
         unmatched: Option<Unmatched>,
     ) -> anyhow::Result<(ClientBuilder, HttpClient)> {
-        let mut client = Client::builder();
-        let mut http = HttpClient::default();
-        let mut extra_ca = None;
-        if let Some(path) = &self.ca_file {
-            let flag = || format!("--ca-file {}", path.display());
-            let pem = std::fs::read(path).with_context(flag)?;
-            http = HttpClient::new(Some(&pem)).with_context(flag)?;
-            client = client.extra_ca(pem.clone());
-            extra_ca = Some(pem);
-        }
+        let roots = self.ca.roots()?;
+        let mut client = Client::builder().extra_roots(roots.clone());
 
         match (&self.workflow, &self.agent) {
             (Some(path), _) => {
@@ -87,7 +79,7 @@ impl TargetFlags {
                 let variables = Variables::from_env()?;
                 let mut workflow = Workflow::load(path, &variables)?;
                 if let Some(url) = &self.store {
-                    let redis = Redis::new(url.expose_secret(), extra_ca.as_deref());
+                    let redis = Redis::new(url.expose_secret(), &roots);
                     let cards = RedisCardStore::new(redis.context("--store")?, &variables)?;
                     workflow = workflow.card_store(Arc::new(cards));
                 }
@@ -112,7 +104,7 @@ impl TargetFlags {
                 "give --agent NS/NAME with --manifests PATH or --kubernetes, or else --workflow FILE"
             ),
         }
-        Ok((client, http))
+        Ok((client, HttpClient::new(roots)))
     }
 
     /// The holder of `--user-token`, or else nobody.

@@ -116,7 +116,7 @@ impl LocalSetup {
         target: &AgentName,
     ) -> anyhow::Result<HeaderValue> {
         let token_file = self.mount_token(account, EXCHANGE_TIME)?;
-        let client = MintClient::new(mint, token_file.path(), HttpClient::new(None)?)?;
+        let client = MintClient::new(mint, token_file.path(), HttpClient::default())?;
         let subject = Subject::Token(user_token.into());
         let token = client.exchange(&subject, target).await?;
         Ok(token.header_value().clone())

@@ -16,6 +16,7 @@ use url::Url;
 use super::reply::{self, Introspection, Issued};
 use super::subject::{GRANT, JWT};
 use super::{DelegationToken, Grant, MintError, Subject, read_token_file};
+use crate::ConfigError;
 use crate::fingerprint::Fingerprint;
 use crate::loads::Loads;
 use crate::transport::shown;
@@ -73,9 +74,10 @@ impl MintClient {
         mint: &Url,
         service_account_token_file: impl Into<PathBuf>,
         http: HttpClient,
-    ) -> Result<Self, MintError> {
+    ) -> Result<Self, ConfigError> {
+        let refused = |cause| ConfigError(format!("the mint's URL is refused: {cause}"));
         Ok(Self(Arc::new(Shared {
-            url: HttpClient::parse_url(mint.as_str()).map_err(MintError::InvalidUrl)?,
+            url: HttpClient::parse_url(mint.as_str()).map_err(refused)?,
             service_account_token_file: service_account_token_file.into(),
             http,
             tokens: Answers::new(MAX_TOKEN_REUSE),
@@ -104,7 +106,12 @@ impl MintClient {
     }
 
     /// Stops reusing `token`, which `target` has refused.
-    pub async fn forget(&self, subject: &Subject, target: &AgentName, token: &DelegationToken) {
+    pub(crate) async fn forget(
+        &self,
+        subject: &Subject,
+        target: &AgentName,
+        token: &DelegationToken,
+    ) {
         // Without a ServiceAccount token the next exchange fails before it reaches the cache.
         if let Ok(exchange) = self.prepare(subject, ("audience", target.audience())) {
             self.0.tokens.forget(exchange.key(), token).await;
@@ -125,9 +132,8 @@ impl MintClient {
         self.0.grants.get(exchange.key(), ask).await
     }
 
-    /// Asks whether a delegation token that this agent was given still stands. As a
-    /// [`UserConfirmer`](procura_verify::UserConfirmer) the client also keeps the answer.
-    pub async fn introspect(&self, token: &SecretString) -> Result<bool, MintError> {
+    /// Asks whether a delegation token that this agent was given still stands.
+    pub(super) async fn introspect(&self, token: &SecretString) -> Result<bool, MintError> {
         let bearer = self.service_account_token()?;
         let answer: Introspection = self
             .post("introspect", |request| {

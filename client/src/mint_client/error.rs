@@ -17,9 +17,6 @@ pub enum MintError {
     /// The mint, or something that it depends on, gave no usable answer.
     #[error("the mint is unavailable: {0}")]
     Unavailable(String),
-    /// Tokens may not be sent to the mint's URL.
-    #[error("the mint's URL is refused: {0}")]
-    InvalidUrl(FetchError),
     /// The agent cannot prove who it is.
     #[error("cannot read the ServiceAccount token in {}: {cause}", path.display())]
     ServiceAccountToken {

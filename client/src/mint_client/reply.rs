@@ -68,12 +68,14 @@ impl DelegationToken {
     }
 
     /// A verified user's identity provider.
-    pub fn user_issuer(&self) -> Option<&str> {
+    #[cfg_attr(not(feature = "policy"), allow(dead_code))]
+    pub(crate) fn user_issuer(&self) -> Option<&str> {
         self.0.user_issuer.as_deref()
     }
 
     /// What tells an asserted user from others of the same name.
-    pub fn user_scope(&self) -> Option<&str> {
+    #[cfg_attr(not(feature = "policy"), allow(dead_code))]
+    pub(crate) fn user_scope(&self) -> Option<&str> {
         self.0.user_scope.as_deref()
     }
 

@@ -24,25 +24,19 @@ pub enum Subject {
 
 /// A user without a token. Targets see them as `a2a-asserted`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct AssertedUser {
-    /// The user's name.
-    pub name: String,
-    /// How this agent established it. The mint refuses `oidc`.
-    pub origin: Origin,
-    /// Lowers the hops that the mint would allow.
-    pub hops: Option<u8>,
+    pub(super) name: String,
+    /// How this agent established the name. The mint refuses `oidc`.
+    pub(super) origin: Origin,
     /// Keeps apart users of this agent who have the same name.
-    pub scope: Option<String>,
+    pub(super) scope: Option<String>,
 }
 
 impl AssertedUser {
-    /// A user of whom only the name is known.
-    pub fn new(name: impl Into<String>) -> Self {
+    pub(super) fn new(name: impl Into<String>) -> Self {
         Self {
             name: name.into(),
             origin: Origin::A2aAsserted,
-            hops: None,
             scope: None,
         }
     }
@@ -83,9 +77,6 @@ impl Subject {
             Self::Grant(grant) => (grant.token.expose_secret().into(), GRANT),
             Self::Asserted(user) => {
                 let mut json = json!({"sub": user.name, "origin": user.origin});
-                if let Some(hops) = user.hops {
-                    json["del"] = hops.into();
-                }
                 if let Some(scope) = &user.scope {
                     json["sub_scope"] = scope.as_str().into();
                 }

@@ -154,10 +154,6 @@ async fn every_part_of_the_request_is_in_the_cache_key() {
             ..named()
         }),
         Subject::Asserted(AssertedUser {
-            hops: Some(1),
-            ..named()
-        }),
-        Subject::Asserted(AssertedUser {
             scope: Some("key-2".into()),
             ..named()
         }),
@@ -171,7 +167,7 @@ async fn every_part_of_the_request_is_in_the_cache_key() {
                 .unwrap();
         }
     }
-    assert_eq!(setup.requests(), 12);
+    assert_eq!(setup.requests(), 10);
 
     setup.run_as("b");
     let refusal = setup.call_b(&subjects[0]).await.unwrap_err();
@@ -294,7 +290,7 @@ fn tokens_never_travel_in_the_clear_off_the_cluster() {
     new("http://mint.omnia.svc:8080").unwrap();
     assert!(matches!(
         new("http://mint.example"),
-        Err(MintError::InvalidUrl(_))
+        Err(error) if error.to_string().contains("the mint's URL is refused")
     ));
 }
 

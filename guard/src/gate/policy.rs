@@ -19,12 +19,8 @@ impl Gate {
         let Some(policies) = &self.policies else {
             return Ok(());
         };
-        let question = procura_policy::Call {
-            registry: INBOUND_REGISTRY,
-            tool: call.method().name(),
-            identity,
-            headers,
-        };
+        let question =
+            procura_policy::Call::new(INBOUND_REGISTRY, call.method().name(), identity, headers);
         let decision = policies.decide(&question, || call.summary());
         headers::replace(headers, decision.into_result().map_err(Rejection::Denied)?);
         Ok(())

@@ -61,6 +61,7 @@ pub trait Store: Send + Sync + 'static {
 
 /// Which tasks to list.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct TaskQuery<'a> {
     /// Whose.
     pub caller: Caller<'a>,
@@ -70,6 +71,18 @@ pub struct TaskQuery<'a> {
     pub before: Option<&'a str>,
     /// How many at most.
     pub limit: usize,
+}
+
+impl<'a> TaskQuery<'a> {
+    /// The newest `limit` of all that `caller` may continue.
+    pub fn new(caller: Caller<'a>, limit: usize) -> Self {
+        Self {
+            caller,
+            conversation: None,
+            before: None,
+            limit,
+        }
+    }
 }
 
 /// A page of task ids.

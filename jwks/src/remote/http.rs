@@ -1,14 +1,14 @@
 //! The rules for every request that fetches keys or carries a token to a mint.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::redirect::Policy;
-use reqwest::{Certificate, Client, Method, RequestBuilder, Response};
+use reqwest::{Method, RequestBuilder, Response};
 use url::Url;
 
-use crate::FetchError;
+use super::Pools;
 use crate::plumbing::is_loopback;
+use crate::{ExtraRoots, FetchError};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -16,21 +16,12 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 ///
 /// It speaks HTTPS, or plain HTTP to loopback and to Kubernetes Service names. Those two never go
 /// through a proxy.
-#[derive(Clone, Debug, Default)]
-pub struct HttpClient(Arc<Clients>);
+#[derive(Clone, Debug)]
+pub struct HttpClient(Arc<Pools>);
 
-#[derive(Debug, Default)]
-struct Clients {
-    extra_roots: Vec<Certificate>,
-    /// Built on first use, since reading the system's roots is slow and fails where it has none.
-    by_route: [OnceLock<Client>; 3],
-}
-
-#[derive(Clone, Copy)]
-enum Route {
-    LocalPlain,
-    LocalTls,
-    Internet,
+struct Route {
+    is_tls: bool,
+    is_local: bool,
 }
 
 impl Route {
@@ -42,10 +33,9 @@ impl Route {
             let name = host.strip_suffix('.').unwrap_or(host);
             is_loopback(host) || name.ends_with(".svc") || name.ends_with(".svc.cluster.local")
         });
+        let is_tls = url.scheme() == "https";
         match (url.scheme(), is_local) {
-            ("http", true) => Ok(Self::LocalPlain),
-            ("https", true) => Ok(Self::LocalTls),
-            ("https", false) => Ok(Self::Internet),
+            ("https", _) | ("http", true) => Ok(Self { is_tls, is_local }),
             // With no scheme before it, `user:password@host` parses as the scheme `user`.
             _ if url.as_str().contains('@') => Err(FetchError::CredentialsInUrl),
             _ => Err(FetchError::Insecure(url.to_string())),
@@ -53,18 +43,16 @@ impl Route {
     }
 }
 
+impl Default for HttpClient {
+    fn default() -> Self {
+        Self::new(ExtraRoots::default())
+    }
+}
+
 impl HttpClient {
-    /// A client that trusts the system's CAs, and those in `extra_ca_pem`.
-    pub fn new(extra_ca_pem: Option<&[u8]>) -> Result<Self, FetchError> {
-        let extra_roots = match extra_ca_pem.map(Certificate::from_pem_bundle) {
-            None => Vec::new(),
-            Some(Ok(roots)) if !roots.is_empty() => roots,
-            Some(_) => return Err(FetchError::InvalidCa),
-        };
-        Ok(Self(Arc::new(Clients {
-            extra_roots,
-            by_route: Default::default(),
-        })))
+    /// A client that trusts these CAs besides the system's.
+    pub fn new(roots: ExtraRoots) -> Self {
+        Self(Arc::new(Pools::new(roots, Some(TIMEOUT))))
     }
 
     /// Parses a URL, and checks that this client would request it.
@@ -83,15 +71,8 @@ impl HttpClient {
     #[doc(hidden)]
     pub fn request(&self, method: Method, url: &Url) -> Result<RequestBuilder, FetchError> {
         let route = Route::to(url)?;
-        let slot = &self.0.by_route[route as usize];
-        let client = match slot.get() {
-            Some(client) => client,
-            None => {
-                let built = self.build(route);
-                let built = built.map_err(|error| FetchError::unreachable(url, &error))?;
-                slot.get_or_init(|| built)
-            }
-        };
+        let client = self.0.get(route.is_tls, !route.is_local);
+        let client = client.map_err(|error| FetchError::unreachable(url, &error))?;
         Ok(client.request(method, url.clone()))
     }
 
@@ -112,20 +93,5 @@ impl HttpClient {
                 Err(error) => return Err(FetchError::unreachable(reply.url(), &error)),
             }
         }
-    }
-
-    fn build(&self, route: Route) -> reqwest::Result<Client> {
-        let builder = Client::builder()
-            .tls_backend_rustls()
-            .redirect(Policy::none())
-            .timeout(TIMEOUT)
-            .user_agent(concat!("procura/", env!("CARGO_PKG_VERSION")));
-        let roots = self.0.extra_roots.iter().cloned();
-        match route {
-            Route::LocalPlain => builder.no_proxy().tls_certs_only([]),
-            Route::LocalTls => builder.no_proxy().tls_certs_merge(roots),
-            Route::Internet => builder.tls_certs_merge(roots),
-        }
-        .build()
     }
 }

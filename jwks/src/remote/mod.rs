@@ -3,9 +3,13 @@
 mod error;
 mod http;
 mod location;
+mod pools;
 mod refresher;
+mod roots;
 
 pub use error::FetchError;
 pub use http::HttpClient;
 pub use location::KeyLocation;
+pub use pools::Pools;
 pub(crate) use refresher::Refresher;
+pub use roots::ExtraRoots;

@@ -17,7 +17,7 @@ const HEADER: &str = r#"{"alg":"ES256"}"#;
 
 #[test]
 fn each_signing_algorithm_survives_storage_and_verifies() {
-    for algorithm in Algorithm::SIGNING {
+    for &algorithm in Algorithm::SIGNING {
         let key = SigningKey::generate(algorithm).unwrap();
         let stored = key.to_pkcs8().unwrap();
         let restored = SigningKey::from_pkcs8(algorithm, stored.expose_secret()).unwrap();
@@ -31,7 +31,7 @@ fn each_signing_algorithm_survives_storage_and_verifies() {
 
 #[test]
 fn the_key_id_is_the_thumbprint() {
-    for algorithm in Algorithm::SIGNING {
+    for &algorithm in Algorithm::SIGNING {
         let key = jwk(&SigningKey::generate(algorithm).unwrap());
         let members: &[&str] = match algorithm {
             Algorithm::Es256 => &["crv", "kty", "x", "y"],

@@ -74,13 +74,16 @@ impl Snapshot {
         self.accounts.get(namespace, name)
     }
 
-    /// What a valid agent accepts: its `spec.externalAuth`, with copies of its keys.
+    /// What an agent accepts: its `spec.externalAuth`, with copies of its keys. A missing or
+    /// invalid one gets [`Credentials::closed`], and [`require_agent`](Self::require_agent) says why.
     ///
-    /// For `None`, admit nobody: [`Credentials::closed`] does so.
-    pub fn credentials(&self, name: &AgentName) -> Option<Credentials> {
-        let agent = self.agent(name)?;
+    /// To follow changes, use [`Manifests::keep_credentials`](crate::Manifests::keep_credentials).
+    pub fn credentials(&self, name: &AgentName) -> Credentials {
+        let Some(agent) = self.agent(name) else {
+            return Credentials::closed();
+        };
         let Some(auth) = &agent.spec.auth else {
-            return Some(Credentials::new());
+            return Credentials::new();
         };
         let mut credentials = Credentials::new();
         credentials.client_keys = auth.client_keys.clone().map(|mut settings| {
@@ -95,11 +98,11 @@ impl Snapshot {
         credentials.oidc.clone_from(&auth.oidc);
         credentials.edge_trust.clone_from(&auth.edge_trust);
         // An `externalAuth` whose kinds are all misspelled must not read as none at all.
-        Some(if credentials.is_empty() {
+        if credentials.is_empty() {
             Credentials::closed()
         } else {
             credentials
-        })
+        }
     }
 
     /// A Secret's `token`, less white space around it. An empty one is `None`.

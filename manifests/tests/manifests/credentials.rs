@@ -26,7 +26,7 @@ fn plain_key(secret_name: &str, key: &str) -> String {
 }
 
 fn credentials(snapshot: &Snapshot) -> Credentials {
-    snapshot.credentials(&name("prod/a")).unwrap()
+    snapshot.credentials(&name("prod/a"))
 }
 
 fn keys(snapshot: &Snapshot) -> Vec<ClientKey> {
@@ -226,21 +226,19 @@ fn the_other_settings_reach_the_verifier() {
 #[test]
 fn only_an_agent_with_no_external_auth_has_no_credentials() {
     let of = |spec| load(&[agent("a", spec), plain_key("k", "k")]).credentials(&name("prod/a"));
-    assert_eq!(of(""), Some(Credentials::new()));
+    assert_eq!(of(""), Credentials::new());
     assert_eq!(
-        of("externalAuth: {clientkeys: {}}"),
-        Some(Credentials::closed())
+        load(&[]).credentials(&name("prod/a")),
+        Credentials::closed()
     );
-    assert_eq!(
-        of("externalAuth: {clientKeys: }"),
-        Some(Credentials::closed())
-    );
+    assert_eq!(of("externalAuth: {clientkeys: {}}"), Credentials::closed());
+    assert_eq!(of("externalAuth: {clientKeys: }"), Credentials::closed());
     assert_eq!(
         of("externalAuth: {oidc: {issuer: 'https://idp', audience: ''}}"),
-        None
+        Credentials::closed()
     );
     assert_eq!(
         of("externalAuth: {edgeTrust: {headerMapping: {subject: 'a b'}}}"),
-        None
+        Credentials::closed()
     );
 }

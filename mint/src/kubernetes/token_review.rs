@@ -27,7 +27,7 @@ const MAX_IN_FLIGHT: usize = 16;
 /// account stops minting within about 30 seconds. It needs `create` on `tokenreviews`.
 ///
 /// ```no_run
-/// use procura_manifests::{ClusterSource, Kind, Manifests};
+/// use procura_mint::manifests::{ClusterSource, Kind, Manifests};
 /// use procura_mint::{Mint, SecretKeyStore, TokenReviewer};
 ///
 /// # async fn start() -> Result<(), Box<dyn std::error::Error>> {

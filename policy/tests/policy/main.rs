@@ -61,15 +61,11 @@ fn call() -> Attempt {
     Attempt {
         registry: "shop",
         tool: "refund",
-        identity: IdentityFields {
-            origin: "oidc".into(),
-            subject: "app".into(),
-            end_user: "alice".into(),
-            issuer: "https://idp".into(),
-            owner: "owner-1".into(),
-            claims: [("team".into(), "sales".into())].into(),
-            claims_omitted: Vec::new(),
-        },
+        identity: serde_json::from_value(json!({
+            "origin": "oidc", "subject": "app", "endUser": "alice", "issuer": "https://idp",
+            "owner": "owner-1", "claims": {"team": "sales"},
+        }))
+        .unwrap(),
         headers: HeaderMap::new(),
         body: json!({"amount": 20}),
     }
@@ -89,12 +85,7 @@ impl Attempt {
     }
 
     fn borrowed(&self) -> Call<'_> {
-        Call {
-            registry: self.registry,
-            tool: self.tool,
-            identity: &self.identity,
-            headers: &self.headers,
-        }
+        Call::new(self.registry, self.tool, &self.identity, &self.headers)
     }
 
     fn decide(&self, policies: &Policies) -> Decision {

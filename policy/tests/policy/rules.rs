@@ -90,10 +90,7 @@ fn a_verified_identity_shows_its_delegation() {
         (from("prod/other"), false),
     ] {
         let (attempt, identity) = (call(), token.identity());
-        let call = Call {
-            identity: &identity,
-            ..attempt.borrowed()
-        };
+        let call = Call::new(attempt.registry, attempt.tool, &identity, &attempt.headers);
         assert_eq!(
             policies.decide(&call, || json!({})).denial.is_none(),
             allowed

@@ -179,7 +179,7 @@ fn only_the_mints_keys_sign_delegations() {
         verdict(&verifier, delegated("k", &world.user_token(json!({})))),
         "wrong_type"
     );
-    for algorithm in Algorithm::SIGNING {
+    for &algorithm in Algorithm::SIGNING {
         let signer = SigningKey::generate(algorithm).unwrap();
         let keys = KeySource::fixed(KeySet::new([signer.public_key().clone()]));
         let verifier = world

@@ -70,10 +70,9 @@ impl EgressFlags {
         let Some(address) = self.egress_listen else {
             return Ok(None);
         };
-        let mut idle = Client::builder().policies(policies.clone());
-        if let Some(pem) = trust.issuers.extra_ca()? {
-            idle = idle.extra_ca(pem);
-        }
+        let mut idle = Client::builder()
+            .policies(policies.clone())
+            .extra_roots(trust.issuers.ca.roots()?);
         match mint {
             Some(mint) => idle = idle.mint(mint),
             None => {

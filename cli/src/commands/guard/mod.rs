@@ -14,7 +14,7 @@ use procura_client::MintClient;
 use procura_guard::{Guard, Proxy, UpstreamError};
 use procura_manifests::Manifests;
 use procura_policy::{Policies, decision_router};
-use procura_verify::{AgentName, Credentials, Verifier};
+use procura_verify::{AgentName, Verifier};
 use tower::Layer;
 use url::Url;
 
@@ -136,9 +136,7 @@ async fn verifier(
 ) -> anyhow::Result<Verifier> {
     let snapshot = manifests.snapshot();
     snapshot.require_agent(agent)?;
-    let credentials = snapshot
-        .credentials(agent)
-        .unwrap_or_else(Credentials::closed);
+    let credentials = snapshot.credentials(agent);
     let mut verifier = trust.verifier(agent, credentials).await?;
     if let Some(mint) = confirmer {
         verifier = verifier.confirm_users(mint);

@@ -37,8 +37,7 @@ impl StoreFlags {
                 .into_iter()
                 .fold(guard, GuardBuilder::state_dir));
         };
-        let extra_ca = issuers.extra_ca()?;
-        let redis = Redis::new(url.expose_secret(), extra_ca.as_deref()).context("--store")?;
+        let redis = Redis::new(url.expose_secret(), &issuers.ca.roots()?).context("--store")?;
         Ok(guard.store(RedisStore::new(redis, agent)))
     }
 }

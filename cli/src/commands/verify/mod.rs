@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use http::HeaderMap;
-use procura_verify::{AgentName, Credentials, Identity, Refusal, Verifier, header};
+use procura_verify::{AgentName, Identity, Refusal, Verifier, header};
 use serde_json::json;
 
 use self::report::Report;
@@ -54,7 +54,7 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let snapshot = args.source.snapshot_agent(&args.agent).await?;
     snapshot.require_agent(&args.agent)?;
-    let credentials = (snapshot.credentials(&args.agent)).unwrap_or_else(Credentials::closed);
+    let credentials = snapshot.credentials(&args.agent);
     let verifier = args
         .trust
         .verifier(&args.agent, credentials)

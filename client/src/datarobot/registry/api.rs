@@ -50,7 +50,7 @@ fn wire_names(kind: IdKind) -> (&'static str, &'static str) {
 
 /// With no configured URL to fall back on, a card must say where its agent is.
 fn callable_card(json: Value) -> Result<Card, String> {
-    let card = Card::from_value(json).map_err(|cause| cause.to_string())?;
+    let card = Card::try_from(json).map_err(|cause| cause.to_string())?;
     let interface = card
         .preferred_interface()
         .filter(|interface| interface.has_origin())

@@ -32,6 +32,7 @@ pub struct CardId {
 
 /// The kinds of id, which the registry cannot be asked for together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum IdKind {
     /// `deployment_id`.
     Deployment,

@@ -66,8 +66,9 @@ impl RedisCardStore {
         let redis = self.redis.clone();
         let sent = tokio::spawn(async move {
             let command = &command;
-            let answer = redis
-                .run(|mut connection| async move { command.query_async(&mut connection).await });
+            let answer = procura_redis::run(&redis, |mut connection| async move {
+                command.query_async(&mut connection).await
+            });
             answer.await
         });
         Ok(sent.await??)

@@ -7,7 +7,7 @@ mod group;
 use std::path::Path;
 use std::sync::Arc;
 
-use procura_verify::HttpClient;
+use procura_verify::{ExtraRoots, HttpClient};
 use secrecy::ExposeSecret;
 use url::{Origin, Url};
 
@@ -67,8 +67,8 @@ impl Workflow {
     pub(crate) fn connect(
         &self,
         transport: &Transport,
-        extra_ca_pem: Option<&[u8]>,
-    ) -> Result<(Vec<Target>, Option<Arc<Registry>>), ConfigError> {
+        roots: ExtraRoots,
+    ) -> (Vec<Target>, Option<Arc<Registry>>) {
         let registry = self.registry.as_ref().map(|settings| {
             let ids = self
                 .groups
@@ -85,8 +85,7 @@ impl Workflow {
                 self.card_store.clone(),
             ))
         });
-        let exchanges =
-            HttpClient::new(extra_ca_pem).map_err(|cause| ConfigError(cause.to_string()))?;
+        let exchanges = HttpClient::new(roots);
         let targets = self.groups.iter().filter_map(|group| {
             let location = match group.discovery.clone() {
                 Discovery::Direct { url, card_path } => Location::Direct { url, card_path },
@@ -95,7 +94,8 @@ impl Workflow {
                     id,
                 }),
             };
-            let mut target = Target::at(group.name.clone(), location).streaming(group.streaming);
+            let mut target = Target::at(group.name.clone(), location);
+            target.streaming = group.streaming;
             target.credential = self.credential(group, &exchanges);
             target.exposure = Exposure::Group {
                 describe_skills: group.describe_skills,
@@ -103,7 +103,7 @@ impl Workflow {
             target.timeout = group.timeout.unwrap_or(target.timeout);
             Some(target)
         });
-        Ok((targets.collect(), registry))
+        (targets.collect(), registry)
     }
 
     fn credential(&self, group: &Group, exchanges: &HttpClient) -> Credential {

@@ -41,9 +41,9 @@ impl RedisStore {
     ) -> Result<T, StoreError> {
         let mut call = SCRIPT.key(&self.format_key);
         let call = &*call.arg(operation).arg(now.unix()).arg(arguments);
-        let answer = self
-            .redis
-            .run(|mut connection| async move { call.invoke_async(&mut connection).await });
+        let answer = procura_redis::run(&self.redis, |mut connection| async move {
+            call.invoke_async(&mut connection).await
+        });
         answer.await.map_err(StoreError::new)
     }
 

@@ -71,7 +71,9 @@ impl Batcher {
                 mem::take(&mut queue.jobs)
             };
             let this = Arc::clone(&self);
-            let ran = tokio::task::spawn_blocking(move || (this.transact(&mut jobs), jobs));
+            let ran = tokio::task::spawn_blocking(move || {
+                (this.transact(&mut jobs).map_err(StoreError::new), jobs)
+            });
             // Jobs that are dropped unanswered fail their callers.
             if let Ok((outcome, jobs)) = ran.await {
                 for (access, job) in jobs {
@@ -83,7 +85,7 @@ impl Batcher {
         }
     }
 
-    fn transact(&self, jobs: &mut [(Access, Box<dyn Job>)]) -> Result<(), StoreError> {
+    fn transact(&self, jobs: &mut [(Access, Box<dyn Job>)]) -> rusqlite::Result<()> {
         let behavior = if jobs.iter().any(|(access, _)| *access == Access::Write) {
             TransactionBehavior::Immediate
         } else {
@@ -96,7 +98,7 @@ impl Batcher {
                 job.run(&transaction)?;
             }
         }
-        Ok(transaction.commit()?)
+        transaction.commit()
     }
 }
 

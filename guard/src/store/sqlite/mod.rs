@@ -15,6 +15,7 @@ use std::{
 
 use procura_verify::{AgentName, Timestamp};
 use rusqlite::Connection;
+use tower::BoxError;
 
 use self::batch::{Access, Batcher};
 use super::{Store, StoreError, StoreFuture, TaskQuery, TaskRecords};
@@ -35,17 +36,18 @@ impl SqliteStore {
         let folder = state_dir.as_ref().join("conversations");
         let path = folder.join(format!("{}.{}.sqlite", agent.namespace(), agent.name()));
         create_private(&folder)
-            .map_err(StoreError::new)
-            .and_then(|()| Self::prepare(Connection::open(&path)?))
+            .map_err(BoxError::from)
+            .and_then(|()| Self::prepare(Connection::open(&path)))
             .map_err(|cause| StoreError::new(format!("cannot open {}: {cause}", path.display())))
     }
 
     /// A store that ends with the process, for tests and for agents that forget as much.
     pub fn in_memory() -> Result<Self, StoreError> {
-        Self::prepare(Connection::open_in_memory()?)
+        Self::prepare(Connection::open_in_memory()).map_err(StoreError::new)
     }
 
-    fn prepare(mut connection: Connection) -> Result<Self, StoreError> {
+    fn prepare(opened: rusqlite::Result<Connection>) -> Result<Self, BoxError> {
+        let mut connection = opened?;
         schema::prepare(&mut connection)?;
         Ok(Self {
             batcher: Batcher::new(connection),
@@ -103,12 +105,6 @@ impl Store for SqliteStore {
 impl fmt::Debug for SqliteStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("SqliteStore").finish_non_exhaustive()
-    }
-}
-
-impl From<rusqlite::Error> for StoreError {
-    fn from(cause: rusqlite::Error) -> Self {
-        Self::new(cause)
     }
 }
 

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use rusqlite::{Connection, TransactionBehavior};
-
-use crate::store::StoreError;
+use tower::BoxError;
 
 const VERSION: i64 = 1;
 
@@ -45,7 +44,7 @@ const TABLES: &str = "
 ";
 
 /// Sets up a new database, and refuses one that another version of the format wrote.
-pub(super) fn prepare(connection: &mut Connection) -> Result<(), StoreError> {
+pub(super) fn prepare(connection: &mut Connection) -> Result<(), BoxError> {
     connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.execute_batch(SETTINGS)?;
     let setup = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -56,7 +55,7 @@ pub(super) fn prepare(connection: &mut Connection) -> Result<(), StoreError> {
             setup.pragma_update(None, "user_version", VERSION)?;
         }
         other => {
-            return Err(StoreError::new(format!(
+            return Err(BoxError::from(format!(
                 "its format is version {other}, and this release reads version {VERSION}"
             )));
         }

@@ -67,16 +67,14 @@ async fn conversation_of(store: &impl Store, task: &str, at: u64) -> Option<Conv
 }
 
 pub(super) fn all_of<'a>(owner: &'a str, actor: Option<&'a str>) -> TaskQuery<'a> {
-    TaskQuery {
-        caller: Caller {
+    TaskQuery::new(
+        Caller {
             owner,
             actor,
             origin: "oidc",
         },
-        conversation: None,
-        before: None,
-        limit: 100,
-    }
+        100,
+    )
 }
 
 async fn list(store: &impl Store, query: TaskQuery<'_>, at: u64) -> TaskRecords {
@@ -205,16 +203,9 @@ pub(super) async fn a_listing_holds_what_its_caller_may_continue(store: &impl St
         assert_eq!((listed.total, &listed.ids), (expected.len(), &expected));
 
         for record in &records {
-            let conversation = Some(record.id.as_str());
-            let within = list(
-                store,
-                TaskQuery {
-                    conversation,
-                    ..query
-                },
-                0,
-            )
-            .await;
+            let mut query = query;
+            query.conversation = Some(&record.id);
+            let within = list(store, query, 0).await;
             assert_eq!(within.total, usize::from(expected.contains(&record.id)));
         }
     }
@@ -234,11 +225,8 @@ pub(super) async fn pages_cover_a_listing_once(store: &impl Store) {
         (Some("of-bob"), &[], 0),
         (Some("unknown"), &[], 0),
     ] {
-        let query = TaskQuery {
-            before,
-            limit: 2,
-            ..all_of("alice", None)
-        };
+        let mut query = all_of("alice", None);
+        (query.before, query.limit) = (before, 2);
         let page = list(store, query, 0).await;
         assert_eq!(page.ids, ids, "before {before:?}");
         assert_eq!(page.total, total, "before {before:?}");

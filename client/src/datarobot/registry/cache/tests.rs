@@ -32,7 +32,7 @@ impl FakeRegistry {
 }
 
 fn named(name: &str) -> Card {
-    Card::from_value(json!({"name": name})).unwrap()
+    Card::try_from(json!({"name": name})).unwrap()
 }
 
 impl Source for FakeRegistry {

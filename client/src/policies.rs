@@ -29,17 +29,9 @@ pub(crate) async fn decide(
                 None => asserted(agent, token.user_scope(), token.user()),
             }
         }
-        (User::Token(_) | User::Nobody, _) => &IdentityFields {
-            origin: Origin::Unauthenticated.to_string(),
-            ..IdentityFields::default()
-        },
+        (User::Token(_) | User::Nobody, _) => &nameless(Origin::Unauthenticated),
     };
-    let call = Call {
-        registry: OUTBOUND_REGISTRY,
-        tool: intent.tool,
-        identity,
-        headers: intent.headers,
-    };
+    let call = Call::new(OUTBOUND_REGISTRY, intent.tool, identity, intent.headers);
     let decision = policies.decide(&call, intent.arguments).into_result();
     decision.map_err(|denial| Failure::Denied {
         rule: denial.rule,
@@ -48,11 +40,9 @@ pub(crate) async fn decide(
 }
 
 fn verified(issuer: &str, user: &str) -> IdentityFields {
-    let fields = user_fields(Origin::Oidc, user, &Owner::of_user(issuer, user));
-    IdentityFields {
-        issuer: issuer.to_owned(),
-        ..fields
-    }
+    let mut fields = user_fields(Origin::Oidc, user, &Owner::of_user(issuer, user));
+    fields.issuer = issuer.to_owned();
+    fields
 }
 
 fn asserted(agent: &AgentName, scope: Option<&str>, user: &str) -> IdentityFields {
@@ -64,11 +54,14 @@ fn asserted(agent: &AgentName, scope: Option<&str>, user: &str) -> IdentityField
 }
 
 fn user_fields(origin: Origin, user: &str, owner: &Owner) -> IdentityFields {
-    IdentityFields {
-        origin: origin.to_string(),
-        subject: user.to_owned(),
-        end_user: user.to_owned(),
-        owner: owner.to_string(),
-        ..IdentityFields::default()
-    }
+    let mut fields = nameless(origin);
+    (fields.subject, fields.end_user) = (user.to_owned(), user.to_owned());
+    fields.owner = owner.to_string();
+    fields
+}
+
+fn nameless(origin: Origin) -> IdentityFields {
+    let mut fields = IdentityFields::default();
+    fields.origin = origin.to_string();
+    fields
 }

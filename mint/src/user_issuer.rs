@@ -1,0 +1,90 @@
+//! The identity providers of users, and what their tokens say.
+
+use procura_jwks::{Claims, TokenError};
+use procura_verify::{Origin, ProviderToken, TrustedIssuer};
+
+use crate::subject::{Login, Proof, Subject, User};
+
+/// An identity provider whose users the mint counts as verified.
+#[derive(Clone, Debug)]
+pub struct UserIssuer {
+    pub(crate) trusted: TrustedIssuer,
+    audience: Option<String>,
+}
+
+impl UserIssuer {
+    /// Accepts its tokens from agents whose [`SignIn`](crate::SignIn) names it.
+    pub fn new(trusted: TrustedIssuer) -> Self {
+        Self {
+            trusted,
+            audience: None,
+        }
+    }
+
+    /// Also accepts its tokens for `audience` from every other agent.
+    #[must_use]
+    pub fn audience(mut self, audience: impl Into<String>) -> Self {
+        self.audience = Some(audience.into());
+        self
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.trusted.issuer()
+    }
+
+    pub(crate) fn find<'a>(trusted: &'a [Self], name: &str) -> Result<&'a Self, TokenError> {
+        let found = trusted.iter().find(|issuer| issuer.name() == name);
+        found.ok_or_else(|| TokenError::wrong_issuer(name, trusted.iter().map(Self::name)))
+    }
+
+    pub(crate) fn login(&self, audiences: Vec<String>) -> Login {
+        Login {
+            issuer: self.name().to_owned(),
+            audiences,
+            default_audience: self.audience.clone(),
+        }
+    }
+
+    pub(crate) fn read(&self, token: &ProviderToken<'_>) -> Result<Subject, TokenError> {
+        let claims = token.claims();
+        // Exchanging a token that some agent already acts under would restart its chain.
+        if let Some(name) = ["act", "del"]
+            .into_iter()
+            .find(|name| claims.get(name).is_some())
+        {
+            return Err(TokenError::invalid_claim(
+                name,
+                "absent from a user's own token",
+            ));
+        }
+        Ok(Subject {
+            user: User {
+                name: token.user().to_owned(),
+                origin: Origin::Oidc,
+                issuer: Some(self.name().to_owned()),
+                scope: None,
+            },
+            actors: Vec::new(),
+            hops_left: u64::MAX,
+            transaction: None,
+            deadline: None,
+            proof: Proof::UserToken {
+                login: self.login(token.audiences().to_vec()),
+                may_act: may_act(claims)?,
+                validity: token.validity(),
+            },
+        })
+    }
+}
+
+fn may_act(claims: &Claims) -> Result<Option<String>, TokenError> {
+    let malformed = || TokenError::invalid_claim("may_act", "an object with a string `sub`");
+    (claims.get("may_act"))
+        .map(|may_act| {
+            may_act["sub"]
+                .as_str()
+                .map(str::to_owned)
+                .ok_or_else(malformed)
+        })
+        .transpose()
+}
