@@ -12,7 +12,7 @@ pub(crate) const TASK_NOT_FOUND: &str = "TASK_NOT_FOUND";
 /// Why a reply or an event gives no result.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-pub enum InvalidReply {
+pub enum ReplyError {
     /// The agent answered with an error.
     #[error(transparent)]
     Agent(AgentError),
@@ -21,7 +21,7 @@ pub enum InvalidReply {
     Malformed(String),
 }
 
-impl InvalidReply {
+impl ReplyError {
     /// The cause is cut short, because `serde_json` quotes a string of the wrong type in full.
     pub(crate) fn malformed(cause: impl fmt::Display) -> Self {
         Self::Malformed(format!("{:.300}", cause.to_string()))

@@ -40,7 +40,7 @@ pub use call::{Call, InvalidRequest, ListQuery, MAX_ID_LENGTH, Refusal, Task, Ta
 pub use card::{
     CARD_PATHS, Card, ClientCredentials, Interface, InvalidCard, SecurityScheme, Skill,
 };
-pub use error::{AgentError, InvalidReply};
+pub use error::{AgentError, ReplyError};
 pub use protocol::{Binding, Dialect, Method, TaskState};
 pub use reply::Reply;
 pub use request::{Message, Request};

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use crate::json::Shape::{List, Object, Value};
 use crate::json::{self, Field, Reading, Shape, Span};
 use crate::protocol::{CONTEXT_ID, TASK_ID};
-use crate::{AgentError, Binding, InvalidReply, Method};
+use crate::{AgentError, Binding, Method, ReplyError};
 
 #[derive(Clone, Copy)]
 enum Slot {
@@ -116,17 +116,13 @@ impl<'a> Ids<'a> {
 }
 
 impl Reply {
-    pub(crate) fn read(
-        binding: Binding,
-        method: Method,
-        body: Bytes,
-    ) -> Result<Self, InvalidReply> {
+    pub(crate) fn read(binding: Binding, method: Method, body: Bytes) -> Result<Self, ReplyError> {
         if body.is_empty() {
             return Ok(Self::default());
         }
-        let text = str::from_utf8(&body).map_err(InvalidReply::malformed)?;
+        let text = str::from_utf8(&body).map_err(ReplyError::malformed)?;
         if text.trim_ascii_start().starts_with('[') {
-            return Err(InvalidReply::malformed("it is a list"));
+            return Err(ReplyError::malformed("it is a list"));
         }
         let shape = match binding {
             Binding::JsonRpc => &ENVELOPE,
@@ -148,7 +144,7 @@ impl Reply {
                 Ok(())
             }
         })
-        .map_err(InvalidReply::malformed)?;
+        .map_err(ReplyError::malformed)?;
         let (context_id, other_context_ids) = contexts.finish();
         let (task_id, other_task_ids) = tasks.finish();
         Ok(Self {
@@ -218,7 +214,7 @@ impl fmt::Debug for Reply {
 }
 
 /// Where a reply's result lies: in its envelope, or for REST the whole body.
-pub(crate) fn result_span(binding: Binding, body: &[u8]) -> Result<Span, InvalidReply> {
+pub(crate) fn result_span(binding: Binding, body: &[u8]) -> Result<Span, ReplyError> {
     #[derive(Deserialize)]
     #[serde(expecting = "a JSON object")]
     struct Envelope<'a> {
@@ -226,17 +222,17 @@ pub(crate) fn result_span(binding: Binding, body: &[u8]) -> Result<Span, Invalid
         result: Option<&'a RawValue>,
         error: Option<serde_json::Value>,
     }
-    let text = str::from_utf8(body).map_err(InvalidReply::malformed)?;
+    let text = str::from_utf8(body).map_err(ReplyError::malformed)?;
     match (
         binding,
-        serde_json::from_str(text).map_err(InvalidReply::malformed)?,
+        serde_json::from_str(text).map_err(ReplyError::malformed)?,
     ) {
         (
             _,
             Envelope {
                 error: Some(error), ..
             },
-        ) => Err(InvalidReply::Agent(AgentError::new(&error))),
+        ) => Err(ReplyError::Agent(AgentError::new(&error))),
         (Binding::Rest, _) => Ok(0..body.len()),
         (
             _,
@@ -245,8 +241,6 @@ pub(crate) fn result_span(binding: Binding, body: &[u8]) -> Result<Span, Invalid
                 ..
             },
         ) => Ok(json::span_of(result.get(), text)),
-        _ => Err(InvalidReply::malformed(
-            "it has neither `result` nor `error`",
-        )),
+        _ => Err(ReplyError::malformed("it has neither `result` nor `error`")),
     }
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::{Binding, InvalidReply, TaskState, json, reply};
+use crate::{Binding, ReplyError, TaskState, json, reply};
 
 /// What an [`Update`] is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,10 +54,10 @@ pub struct Update {
 
 impl Update {
     /// Reads the body of a reply, or the data of an event.
-    pub fn read(binding: Binding, body: &[u8]) -> Result<Self, InvalidReply> {
+    pub fn read(binding: Binding, body: &[u8]) -> Result<Self, ReplyError> {
         let result = &body[reply::result_span(binding, body)?];
         let mut bare: Payload<'_> =
-            serde_json::from_slice(result).map_err(InvalidReply::malformed)?;
+            serde_json::from_slice(result).map_err(ReplyError::malformed)?;
         let wrapped = [
             (UpdateKind::Task, bare.task.take()),
             (UpdateKind::Message, bare.message.take()),
@@ -85,7 +85,7 @@ impl Update {
                 status: Some(_), ..
             } => UpdateKind::Status,
             _ => {
-                return Err(InvalidReply::malformed(
+                return Err(ReplyError::malformed(
                     "its result is not a task, a message or an update",
                 ));
             }
@@ -119,7 +119,7 @@ struct Payload<'a> {
 }
 
 impl Payload<'_> {
-    fn into_update(self, kind: UpdateKind) -> Result<Update, InvalidReply> {
+    fn into_update(self, kind: UpdateKind) -> Result<Update, ReplyError> {
         let present = |id: Option<String>| id.filter(|id| !id.is_empty());
         let task_id = present(if kind == UpdateKind::Task {
             self.id
@@ -128,10 +128,10 @@ impl Payload<'_> {
         });
         let (state, parts) = match (kind, self.status) {
             (UpdateKind::Task, _) if task_id.is_none() => {
-                return Err(InvalidReply::malformed("its task has no `id`"));
+                return Err(ReplyError::malformed("its task has no `id`"));
             }
             (UpdateKind::Message | UpdateKind::Artifact, _) => (None, self.parts),
-            (_, None) => return Err(InvalidReply::malformed("its task has no `status`")),
+            (_, None) => return Err(ReplyError::malformed("its task has no `status`")),
             (_, Some(Status { state, message })) => (
                 Some(state.map_or(TaskState::Unknown, |state| state.0)),
                 message.and_then(|message| message.parts),

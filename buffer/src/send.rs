@@ -18,7 +18,7 @@ use crate::{NoRoom, Room};
 impl Room {
     /// A body that keeps this room until it has been read. If it is read too slowly while the
     /// budget is full, it breaks off with [`NoRoom`].
-    pub fn send(mut self, bytes: Bytes) -> Body {
+    pub fn into_body(mut self, bytes: Bytes) -> Body {
         if self.is_empty() {
             return bytes.into();
         }

@@ -78,7 +78,7 @@ async fn a_stalled_reader_loses_its_room_only_when_another_needs_it() {
     for (other, is_served) in [(MIB, true), (LIMIT, false)] {
         let budget = Budget::new(LIMIT);
         let (reply, room) = read(&budget, bytes(MIB)).await.unwrap();
-        let stalled = room.send(reply);
+        let stalled = room.into_body(reply);
         sleep(10 * PERIOD).await;
         let _other = read(&budget, bytes(other)).await.unwrap();
         let whole = to_bytes(stalled, LIMIT).await.ok();

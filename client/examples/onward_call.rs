@@ -13,7 +13,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use procura_client::{Caller, Client, MintClient, Target};
 use procura_guard::Guard;
-use procura_jwks::ring::MemoryKeyStore;
+use procura_jwks::signing_ring::MemoryKeyStore;
 use procura_manifests::{Manifests, Snapshot};
 use procura_mint::{Mint, UserIssuer, WorkloadIssuer};
 use procura_verify::testing::TestMint;
@@ -88,7 +88,7 @@ async fn main() -> Result<(), BoxError> {
         manifests.clone(),
         WorkloadIssuer::new(trust(CLUSTER)),
     )
-    .trust(UserIssuer::new(trust(LOGIN)))
+    .trusted_issuer(UserIssuer::new(trust(LOGIN)))
     .open(MemoryKeyStore::default())
     .await?;
     tokio::spawn(axum::serve(listener, mint.router()).into_future());
@@ -120,10 +120,7 @@ async fn main() -> Result<(), BoxError> {
         .no_proxy()
         .build()?;
     let name = "shop/support".parse()?;
-    let credentials = manifests
-        .snapshot()
-        .credentials(&name)
-        .ok_or("no such agent")?;
+    let credentials = manifests.snapshot().credentials(&name);
     let verifier = Verifier::builder(name)
         .credentials(credentials)
         .trusted_issuer(trust(LOGIN));

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use http::StatusCode;
 use procura_a2a::{
-    Interface, InvalidReply, Message, SseDecoder, SseFrame, TaskState, Update, is_event_stream,
+    Interface, Message, ReplyError, SseDecoder, SseFrame, TaskState, Update, is_event_stream,
 };
 use reqwest::Response;
 
@@ -127,7 +127,7 @@ impl Call<'_> {
         let status = response.status();
         match self.decode(&response, &body) {
             update if status.is_success() => Ok(update?),
-            Err(InvalidReply::Agent(error))
+            Err(ReplyError::Agent(error))
                 if status != StatusCode::UNAUTHORIZED && error.is_context_expired() =>
             {
                 Err(Failure::Agent(error))
@@ -137,15 +137,15 @@ impl Call<'_> {
     }
 
     /// Reads a reply or an event. Words that end up in an error lose the request's tokens.
-    fn decode(&self, response: &Response, json: &[u8]) -> Result<Update, InvalidReply> {
+    fn decode(&self, response: &Response, json: &[u8]) -> Result<Update, ReplyError> {
         let mut outcome = Update::read(self.interface.binding, json);
         let has_failed = |state: TaskState| state.is_terminal() && state != TaskState::Completed;
         let words = match &mut outcome {
             Ok(update) if update.state.is_some_and(has_failed) => {
                 (update.message.as_mut()).or(update.last_agent_message.as_mut())
             }
-            Err(InvalidReply::Agent(error)) => Some(&mut error.message),
-            Err(InvalidReply::Malformed(cause)) => Some(cause),
+            Err(ReplyError::Agent(error)) => Some(&mut error.message),
+            Err(ReplyError::Malformed(cause)) => Some(cause),
             _ => None,
         };
         if let Some(words) = words {

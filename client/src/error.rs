@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use http::StatusCode;
-use procura_a2a::{AgentError, InvalidReply, TaskState};
+use procura_a2a::{AgentError, ReplyError, TaskState};
 use procura_jwks::FetchError;
 use procura_jwks::plumbing::Causes;
 
@@ -130,11 +130,11 @@ pub(crate) fn excerpt(text: &str) -> String {
     format!("{:.1000}", text.trim())
 }
 
-impl From<InvalidReply> for Failure {
-    fn from(invalid: InvalidReply) -> Self {
+impl From<ReplyError> for Failure {
+    fn from(invalid: ReplyError) -> Self {
         match invalid {
-            InvalidReply::Agent(error) => Self::Agent(error),
-            InvalidReply::Malformed(cause) => Self::Malformed(cause),
+            ReplyError::Agent(error) => Self::Agent(error),
+            ReplyError::Malformed(cause) => Self::Malformed(cause),
             other => Self::Malformed(other.to_string()),
         }
     }

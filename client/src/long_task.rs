@@ -26,12 +26,12 @@ impl Client {
     /// # use procura_client::{CallError, Client};
     /// # async fn audit_the_accounts() {}
     /// # async fn task(client: &Client, identity: &procura_verify::Identity) -> Result<(), CallError> {
-    /// let user = client.keep(identity).await;
+    /// let user = client.long_task(identity).await;
     /// audit_the_accounts().await;
     /// client.call(&user, "a2a__billing__refund", "Refund order 42").await?;
     /// # Ok(()) }
     /// ```
-    pub async fn keep(&self, caller: impl Into<Caller>) -> Caller {
+    pub async fn long_task(&self, caller: impl Into<Caller>) -> Caller {
         let caller = caller.into();
         if let (Some(mint), Some(_)) = (&self.0.outbound.mint, self.max_task_duration()) {
             caller.fetch_grant(mint).await;

@@ -92,7 +92,7 @@ impl Target {
     ///
     /// A `secretRef` is read on each call from `<secrets_dir>/<secret>/token`, where a pod mounts
     /// it, or without that folder is taken from the Secrets in `manifests`.
-    pub fn all_of(
+    pub fn from_manifests(
         manifests: &Snapshot,
         agent: &AgentName,
         secrets_dir: Option<&Path>,
@@ -146,7 +146,7 @@ impl Target {
     }
 
     /// Says that the calling agent is annotated `procura/max-task-duration`, so that a call can
-    /// outlast its user's token. [`Target::all_of`] reads this from the manifests.
+    /// outlast its user's token. [`Target::from_manifests`] reads this from the manifests.
     #[must_use]
     pub fn max_task_duration(mut self, duration: Duration) -> Self {
         self.max_task_duration = Some(duration);

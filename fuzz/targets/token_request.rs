@@ -54,11 +54,11 @@ static FIXTURE: LazyLock<Fixture> = LazyLock::new(|| {
     };
     let directory = Directory("prod/support".parse().unwrap());
     let mint = Mint::builder(ISSUER, directory, WorkloadIssuer::new(trust("cluster")))
-        .trust(UserIssuer::new(trust("login")).audience("procura-mint"))
+        .trusted_issuer(UserIssuer::new(trust("login")).audience("procura-mint"))
         .max_depth(MAX_DEPTH)
         .max_task_duration(TASK)
         .clock(Clock::from_fn(|| Timestamp::from_unix(NOW)))
-        .with_keys(FixedKey::new(
+        .build_with_keys(FixedKey::new(
             SigningKey::generate(Algorithm::EdDsa).unwrap(),
         ));
     let mut fixture = Fixture {
@@ -80,7 +80,9 @@ static FIXTURE: LazyLock<Fixture> = LazyLock::new(|| {
         ),
     ] {
         let issued = fixture.exchange(&fixture.fill(form)).unwrap();
-        fixture.tokens.push((name, issued.token().to_owned()));
+        fixture
+            .tokens
+            .push((name, issued.expose_token().to_owned()));
     }
     fixture
 });
@@ -118,7 +120,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Ok(issued) = FIXTURE.exchange(&form) else {
         return;
     };
-    let token = UnverifiedToken::parse(issued.token()).unwrap();
+    let token = UnverifiedToken::parse(issued.expose_token()).unwrap();
     let token = token
         .verify(&KeySource::fixed(FIXTURE.mint.key_set()))
         .unwrap();

@@ -15,7 +15,7 @@ use crate::{
     ledger::Ledger,
     metrics::Metrics,
     open_paths::{Access, OpenPaths},
-    store::{Store, StoreError},
+    store::{ConversationStore, StoreError},
 };
 
 /// How long records last from their last use, unless configured: 30 days.
@@ -24,7 +24,7 @@ pub const DEFAULT_CONVERSATION_TTL: Duration = Duration::from_hours(30 * 24);
 /// The largest request, reply or event, unless configured: 16 MiB.
 pub const DEFAULT_MAX_BODY: usize = 16 << 20;
 
-type OpenStore = Box<dyn FnOnce() -> Result<Box<dyn Store>, StoreError> + Send>;
+type OpenStore = Box<dyn FnOnce() -> Result<Box<dyn ConversationStore>, StoreError> + Send>;
 
 /// The settings of a [`Guard`]. Only where its records live must be given.
 #[must_use]
@@ -109,7 +109,7 @@ impl GuardBuilder {
     }
 
     /// Keeps records in `store`, which must hold no other agent's.
-    pub fn store(self, store: impl Store) -> Self {
+    pub fn store(self, store: impl ConversationStore) -> Self {
         self.opening(|| Ok(store))
     }
 
@@ -234,7 +234,7 @@ impl GuardBuilder {
         })))
     }
 
-    fn opening<S: Store>(
+    fn opening<S: ConversationStore>(
         mut self,
         open: impl FnOnce() -> Result<S, StoreError> + Send + 'static,
     ) -> Self {

@@ -35,12 +35,12 @@ pub enum IdentityField {
 #[error(
     "{0:?} is not a field of the identity: use owner, subject, endUser, origin, issuer, userMemory or claims.NAME"
 )]
-pub struct UnknownField(String);
+pub struct UnknownIdentityField(String);
 
 impl FromStr for IdentityField {
-    type Err = UnknownField;
+    type Err = UnknownIdentityField;
 
-    fn from_str(text: &str) -> Result<Self, UnknownField> {
+    fn from_str(text: &str) -> Result<Self, UnknownIdentityField> {
         Ok(match text {
             "origin" => Self::Origin,
             "subject" => Self::Subject,
@@ -50,7 +50,7 @@ impl FromStr for IdentityField {
             "userMemory" => Self::UserMemory,
             _ => match text.strip_prefix("claims.") {
                 Some(name) if !name.is_empty() => Self::Claim(name.to_owned()),
-                _ => return Err(UnknownField(text.to_owned())),
+                _ => return Err(UnknownIdentityField(text.to_owned())),
             },
         })
     }

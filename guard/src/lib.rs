@@ -34,9 +34,9 @@ mod rejection;
 mod store;
 
 pub use builder::{BuildError, DEFAULT_CONVERSATION_TTL, DEFAULT_MAX_BODY, GuardBuilder};
-pub use identity_header::{IdentityField, UnknownField};
+pub use identity_header::{IdentityField, UnknownIdentityField};
 pub use layer::{Guard, Guarded};
-pub use ownership::{Caller, Conversation};
+pub use ownership::{ConversationRecord, Party};
 #[cfg(feature = "policy")]
 pub use procura_policy as policy;
 #[cfg(feature = "redis")]
@@ -47,4 +47,4 @@ pub use proxy::{Proxy, UpstreamError};
 pub use store::RedisStore;
 #[cfg(feature = "sqlite")]
 pub use store::SqliteStore;
-pub use store::{Store, StoreError, StoreFuture, TaskQuery, TaskRecords};
+pub use store::{ConversationStore, StoreError, StoreFuture, TaskQuery, TaskRecords};

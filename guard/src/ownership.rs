@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 /// The part of an identity that ownership depends on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Caller<'a> {
+pub struct Party<'a> {
     /// The opaque key of the user or credential. Verified and asserted users never share one.
     pub owner: &'a str,
     /// The agent that calls on the owner's behalf, if any.
@@ -15,7 +15,7 @@ pub struct Caller<'a> {
     pub origin: &'a str,
 }
 
-impl<'a> From<&'a Identity> for Caller<'a> {
+impl<'a> From<&'a Identity> for Party<'a> {
     fn from(identity: &'a Identity) -> Self {
         let delegation = identity.delegation();
         Self {
@@ -28,10 +28,10 @@ impl<'a> From<&'a Identity> for Caller<'a> {
     }
 }
 
-impl Caller<'_> {
+impl Party<'_> {
     /// The owner may continue all of their conversations. An agent acting for them may continue
     /// those that it opened and those that the owner opened directly.
-    pub fn may_continue(&self, conversation: &Conversation) -> bool {
+    pub fn may_continue(&self, conversation: &ConversationRecord) -> bool {
         self.owner == conversation.owner
             && match (self.actor, conversation.actor.as_deref()) {
                 (Some(caller), Some(opener)) => caller == opener,
@@ -41,7 +41,7 @@ impl Caller<'_> {
 
     /// Whether a refusal may tell this caller that the conversation exists. Anyone can work out a
     /// [`private_id`](Self::private_id), and so could ask which ids another owner has made up.
-    pub(crate) fn may_learn_of(&self, conversation: &Conversation) -> bool {
+    pub(crate) fn may_learn_of(&self, conversation: &ConversationRecord) -> bool {
         self.owner == conversation.owner || conversation.alias.is_none()
     }
 
@@ -58,7 +58,7 @@ impl Caller<'_> {
 
     /// The made-up id by which this caller knows a conversation. From anyone but its inventor the
     /// same text leads to another conversation, so they are shown the agent's id.
-    pub(crate) fn alias_for<'c>(&self, conversation: &'c Conversation) -> Option<&'c str> {
+    pub(crate) fn alias_for<'c>(&self, conversation: &'c ConversationRecord) -> Option<&'c str> {
         conversation
             .alias
             .as_deref()
@@ -66,12 +66,17 @@ impl Caller<'_> {
     }
 
     /// Whether the record names exactly this owner and actor.
-    pub fn opened(&self, conversation: &Conversation) -> bool {
+    pub fn opened(&self, conversation: &ConversationRecord) -> bool {
         self.owner == conversation.owner && self.actor == conversation.actor.as_deref()
     }
 
-    pub(crate) fn open(&self, id: &str, alias: Option<&str>, until: Timestamp) -> Conversation {
-        Conversation {
+    pub(crate) fn open(
+        &self,
+        id: &str,
+        alias: Option<&str>,
+        until: Timestamp,
+    ) -> ConversationRecord {
+        ConversationRecord {
             id: id.to_owned(),
             owner: self.owner.to_owned(),
             actor: self.actor.map(str::to_owned),
@@ -84,7 +89,7 @@ impl Caller<'_> {
 
 /// The record of one conversation. Only its expiry ever changes.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Conversation {
+pub struct ConversationRecord {
     /// The `contextId` that the agent knows.
     pub id: String,
     /// Whose it is.
@@ -99,10 +104,10 @@ pub struct Conversation {
     pub expires_at: Timestamp,
 }
 
-impl Conversation {
+impl ConversationRecord {
     /// The caller who opened it.
-    pub fn opener(&self) -> Caller<'_> {
-        Caller {
+    pub fn opener(&self) -> Party<'_> {
+        Party {
             owner: &self.owner,
             actor: self.actor.as_deref(),
             origin: &self.origin,
@@ -114,8 +119,8 @@ impl Conversation {
 mod tests {
     use super::*;
 
-    fn caller<'a>(owner: &'a str, actor: Option<&'a str>) -> Caller<'a> {
-        Caller {
+    fn caller<'a>(owner: &'a str, actor: Option<&'a str>) -> Party<'a> {
+        Party {
             owner,
             actor,
             origin: "oidc",

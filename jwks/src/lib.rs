@@ -25,9 +25,9 @@ pub mod plumbing;
 mod public_key;
 #[cfg(feature = "remote")]
 mod remote;
-#[cfg(feature = "signing-ring")]
-pub mod ring;
 mod signing;
+#[cfg(feature = "signing-ring")]
+pub mod signing_ring;
 mod source;
 mod time;
 mod token;

@@ -38,7 +38,7 @@ pub use problem::{Problem, Severity};
 pub use procura_verify as verify;
 pub use resource::{AGENT_LABEL, CLIENT_KEY_KIND, CREDENTIAL_KIND_LABEL};
 pub use resource::{Resource, ToolPolicy};
-pub use snapshot::{Agent, AgentError, Client, NotReady, ServiceAccount, Sharing, Snapshot};
+pub use snapshot::{A2aClient, AccountOwner, Agent, AgentError, NotReady, Sharing, Snapshot};
 #[doc(hidden)]
 pub use {
     files::read_yaml,

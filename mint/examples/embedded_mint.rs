@@ -12,13 +12,13 @@ use std::error::Error;
 use std::time::Duration;
 
 use axum::Router;
-use procura_jwks::ring::MemoryKeyStore;
-use procura_jwks::{Algorithm, KeySet, KeySource, Signer, SigningKey, Timestamp, sign_token};
+use procura_mint::jwks::signing_ring::MemoryKeyStore;
+use procura_mint::jwks::{Algorithm, KeySet, KeySource, Signer, SigningKey, Timestamp, sign_token};
+use procura_mint::verify::{AgentName, TrustedIssuer};
 use procura_mint::{
     AgentDirectory, CallDenied, Caller, DEFAULT_WORKLOAD_AUDIENCE, Mint, ServiceAccount,
     Unidentified, WorkloadIssuer,
 };
-use procura_verify::{AgentName, TrustedIssuer};
 use serde_json::json;
 use tokio::net::TcpListener;
 

@@ -3,7 +3,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use procura_jwks::ring::{KeyStore, RingError, Rotation, RotationPolicy, SigningRing};
+use procura_jwks::signing_ring::{KeyStore, RingError, Rotation, RotationPolicy, SigningRing};
 use procura_jwks::{Algorithm, Clock, Excerpt};
 use url::Url;
 
@@ -35,7 +35,7 @@ pub struct MintBuilder {
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message documents its variant")]
-pub enum StartError {
+pub enum BuildError {
     #[error("the mint's issuer {0} must be an http or https URL with no query or fragment")]
     InvalidIssuer(Excerpt),
     #[error("the mint's issuer must hold no user name or password: every token would show it")]
@@ -78,7 +78,7 @@ impl Mint {
 
 impl MintBuilder {
     /// Exchanges the tokens of one more identity provider.
-    pub fn trust(mut self, issuer: UserIssuer) -> Self {
+    pub fn trusted_issuer(mut self, issuer: UserIssuer) -> Self {
         self.user_issuers.push(issuer);
         self
     }
@@ -117,7 +117,7 @@ impl MintBuilder {
 
     /// Builds a mint that signs with the keys in `store`, and makes them if it is empty. Run the
     /// [`Rotation`] for as long as the mint serves.
-    pub async fn open(self, store: impl KeyStore) -> Result<(Mint, Rotation), StartError> {
+    pub async fn open(self, store: impl KeyStore) -> Result<(Mint, Rotation), BuildError> {
         // A start that is bound to fail must not change keys that other replicas use.
         self.validate()?;
         let longest_life = self.rules.token_ttl.max(self.rules.max_task_duration);
@@ -127,12 +127,12 @@ impl MintBuilder {
     }
 
     /// Builds a mint that signs with keys that you manage.
-    pub fn with_keys(self, keys: impl SigningKeys) -> Result<Mint, StartError> {
+    pub fn build_with_keys(self, keys: impl SigningKeys) -> Result<Mint, BuildError> {
         self.validate()?;
         Ok(self.assemble(keys))
     }
 
-    fn validate(&self) -> Result<(), StartError> {
+    fn validate(&self) -> Result<(), BuildError> {
         // Where it is no good URL, anything before an `@` may be a password.
         let url = Url::parse(&self.issuer)
             .ok()
@@ -142,23 +142,23 @@ impl MintBuilder {
             .map_or(&*self.issuer, Url::authority)
             .contains('@')
         {
-            return Err(StartError::CredentialsInIssuer);
+            return Err(BuildError::CredentialsInIssuer);
         }
         if url.is_none() {
-            return Err(StartError::InvalidIssuer(self.issuer.as_str().into()));
+            return Err(BuildError::InvalidIssuer(self.issuer.as_str().into()));
         }
         if self.rules.max_depth > MAX_DEPTH {
-            return Err(StartError::TooDeep(self.rules.max_depth));
+            return Err(BuildError::TooDeep(self.rules.max_depth));
         }
         if self.rules.token_ttl.as_secs() == 0 {
-            return Err(StartError::TokenTtlTooShort);
+            return Err(BuildError::TokenTtlTooShort);
         }
         let mut seen = HashSet::new();
         let mut issuers = (self.user_issuers.iter().map(UserIssuer::name))
             .chain([self.issuer.as_str()])
             .chain(self.workloads.issuer());
         match issuers.find(|&issuer| !seen.insert(issuer)) {
-            Some(repeated) => Err(StartError::RepeatedIssuer(repeated.into())),
+            Some(repeated) => Err(BuildError::RepeatedIssuer(repeated.into())),
             None => Ok(()),
         }
     }

@@ -93,7 +93,7 @@ pub enum Unidentified {
 pub enum CallDenied {
     /// The two are in different namespaces.
     #[error("{}", NotReady::CrossNamespace)]
-    OtherNamespace,
+    CrossNamespace,
     /// The caller does not list the target.
     #[error("the target is not an agentRuntimeRef in the caller's spec.a2aClients")]
     NotListed,
@@ -102,12 +102,12 @@ pub enum CallDenied {
     UnknownTarget,
     /// The target does not serve A2A.
     #[error("{}", NotReady::NoA2aFacade)]
-    NoFacade,
+    NoA2aFacade,
 }
 
 impl AgentDirectory for Manifests {
     fn identify(&self, account: &ServiceAccount) -> Result<Caller, Unidentified> {
-        use procura_manifests::ServiceAccount::{Agent, Shared};
+        use procura_manifests::AccountOwner::{Agent, Shared};
 
         let snapshot = self.snapshot();
         let agent = match snapshot.service_account(account.namespace(), account.name()) {
@@ -134,7 +134,7 @@ impl AgentDirectory for Manifests {
             .and_then(|agent| agent.client_for(target));
         listed.ok_or(CallDenied::NotListed)?;
         let target = snapshot.agent(target).ok_or(CallDenied::UnknownTarget)?;
-        target.url().map(drop).ok_or(CallDenied::NoFacade)
+        target.url().map(drop).ok_or(CallDenied::NoA2aFacade)
     }
 }
 

@@ -27,12 +27,12 @@ pub struct Issued {
 
 impl Issued {
     /// The token itself, which is a secret.
-    pub fn token(&self) -> &str {
+    pub fn expose_token(&self) -> &str {
         &self.token
     }
 
     /// Its RFC 8693 `issued_token_type`.
-    pub fn token_type(&self) -> &'static str {
+    pub fn issued_token_type(&self) -> &'static str {
         match self.kind {
             Kind::Token => "urn:ietf:params:oauth:token-type:jwt",
             Kind::Grant => "urn:ietf:params:oauth:token-type:refresh_token",

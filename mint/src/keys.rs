@@ -1,7 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use procura_jwks::ring::SigningRing;
+use procura_jwks::signing_ring::SigningRing;
 use procura_jwks::{KeySet, KeySource, Signer};
 
 /// The keys that a mint signs with and publishes. Implement it to keep them in an HSM, say.

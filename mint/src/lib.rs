@@ -2,10 +2,10 @@
 //!
 //! A [`Mint`] answers RFC 8693 token exchanges. It learns who is asking from a
 //! [`WorkloadAuthenticator`] and what they may do from an [`AgentDirectory`], and it signs with
-//! the keys in a [`KeyStore`](procura_jwks::ring::KeyStore) or with [`SigningKeys`] of your own.
+//! the keys in a [`KeyStore`](procura_jwks::signing_ring::KeyStore) or with [`SigningKeys`] of your own.
 //!
 //! ```no_run
-//! use procura_mint::jwks::ring::FileKeyStore;
+//! use procura_mint::jwks::signing_ring::FileKeyStore;
 //! use procura_mint::manifests::Manifests;
 //! use procura_mint::verify::{HttpClient, TrustedIssuer};
 //! use procura_mint::{Mint, UserIssuer, WorkloadIssuer};
@@ -16,7 +16,7 @@
 //! let agents = Manifests::watch("manifests")?;
 //!
 //! let (mint, rotation) = Mint::builder("https://operator.example/mint", agents, cluster)
-//!     .trust(UserIssuer::new(discover("https://login.example")?))
+//!     .trusted_issuer(UserIssuer::new(discover("https://login.example")?))
 //!     .open(FileKeyStore::new("state"))
 //!     .await?;
 //!
@@ -57,7 +57,7 @@ mod workload;
 /// For implementing [`WorkloadAuthenticator`] and the key store.
 pub use async_trait::async_trait;
 pub use audit::AUDIT_TARGET;
-pub use builder::{DEFAULT_MAX_DEPTH, DEFAULT_TOKEN_TTL, MAX_DEPTH, MintBuilder, StartError};
+pub use builder::{BuildError, DEFAULT_MAX_DEPTH, DEFAULT_TOKEN_TTL, MAX_DEPTH, MintBuilder};
 pub use directory::{AgentDirectory, CallDenied, Caller, SignIn, Unidentified};
 pub use form::MAX_REQUEST_BYTES;
 pub use issued::Issued;

@@ -138,8 +138,8 @@ impl IntoResponse for Issued {
         // A token is base64url and dots, so nothing here needs escaping.
         private(format!(
             r#"{{"access_token":"{}","issued_token_type":"{}","token_type":"N_A","expires_in":{}}}"#,
-            self.token(),
-            self.token_type(),
+            self.expose_token(),
+            self.issued_token_type(),
             self.expires_in().as_secs(),
         ))
     }

@@ -159,7 +159,7 @@ impl Rules {
         let verdict = if caller.namespace() == target.namespace() {
             self.directory.check_call(caller, target)
         } else {
-            Err(CallDenied::OtherNamespace)
+            Err(CallDenied::CrossNamespace)
         };
         verdict.map_err(|why| format!("{caller} may not call {target}: {why}"))
     }

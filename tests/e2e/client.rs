@@ -85,7 +85,7 @@ impl Pipeline {
             account,
             HttpClient::default(),
         );
-        let targets = Target::all_of(&manifests, &id, None).unwrap();
+        let targets = Target::from_manifests(&manifests, &id, None).unwrap();
         let client = Client::builder()
             .targets(targets)
             .mint(exchanges.unwrap())

@@ -15,7 +15,7 @@ use super::{Call, forward, options};
 use crate::request::get_task_body;
 use crate::routes::{Endpoint, RestPath};
 use crate::update::WireState;
-use crate::{Binding, Dialect, InvalidReply, Method, TaskState, json, reply};
+use crate::{Binding, Dialect, Method, ReplyError, TaskState, json, reply};
 
 const DEFAULT_PAGE_SIZE: usize = 50;
 const MAX_PAGE_SIZE: usize = 100;
@@ -68,7 +68,7 @@ pub struct Task {
 }
 
 impl Task {
-    fn read(json: Bytes) -> Result<Self, InvalidReply> {
+    fn read(json: Bytes) -> Result<Self, ReplyError> {
         #[derive(Deserialize)]
         struct Fields {
             id: String,
@@ -79,8 +79,7 @@ impl Task {
             state: Option<WireState>,
             timestamp: Option<String>,
         }
-        let Fields { id, status } =
-            serde_json::from_slice(&json).map_err(InvalidReply::malformed)?;
+        let Fields { id, status } = serde_json::from_slice(&json).map_err(ReplyError::malformed)?;
         let Status { state, timestamp } = status.unwrap_or_default();
         Ok(Self {
             json,
@@ -162,7 +161,7 @@ impl Call {
     }
 
     /// Reads the agent's reply to a [`get_task_request`](Self::get_task_request).
-    pub fn read_task(&self, body: Bytes) -> Result<Task, InvalidReply> {
+    pub fn read_task(&self, body: Bytes) -> Result<Task, ReplyError> {
         Task::read(body.slice(reply::result_span(self.binding(), &body)?))
     }
 

@@ -18,7 +18,7 @@ pub use refusal::{InvalidRequest, Refusal};
 
 use crate::json::{self, LossyString, Span};
 use crate::routes::Route;
-use crate::{Binding, Card, Dialect, InvalidReply, Method, Reply, reply};
+use crate::{Binding, Card, Dialect, Method, Reply, ReplyError, reply};
 
 /// An A2A request that every known server reads the same way. Only [`Routes::inspect`] makes one.
 ///
@@ -114,7 +114,7 @@ impl Call {
     }
 
     /// Reads the agent's reply to this call, or the data of one of its events.
-    pub fn read_reply(&self, body: Bytes) -> Result<Reply, InvalidReply> {
+    pub fn read_reply(&self, body: Bytes) -> Result<Reply, ReplyError> {
         Reply::read(self.binding(), self.method, body)
     }
 
@@ -123,12 +123,12 @@ impl Call {
         &self,
         body: Bytes,
         rewrite: impl FnOnce(&Card) -> Bytes,
-    ) -> Result<Bytes, InvalidReply> {
+    ) -> Result<Bytes, ReplyError> {
         let span = match reply::result_span(self.binding(), &body) {
-            Err(InvalidReply::Agent(_)) => return Ok(body),
+            Err(ReplyError::Agent(_)) => return Ok(body),
             other => other?,
         };
-        let card = Card::parse(&body[span.clone()]).map_err(InvalidReply::malformed)?;
+        let card = Card::parse(&body[span.clone()]).map_err(ReplyError::malformed)?;
         Ok(json::splice(&body, [&span], &rewrite(&card)))
     }
 

@@ -1,7 +1,7 @@
 //! What a caller sends, and what it makes of the answers.
 
 use procura_a2a::{
-    Binding, Dialect, Interface, InvalidReply, Message, TaskState, Update, UpdateKind,
+    Binding, Dialect, Interface, Message, ReplyError, TaskState, Update, UpdateKind,
 };
 use serde_json::{Value, json};
 
@@ -188,11 +188,12 @@ fn an_expired_context_is_recognised() {
         ),
         (json!("context"), false),
     ] {
-        let Err(InvalidReply::Agent(read)) =
+        let Err(ReplyError::Agent(mut read)) =
             Update::read(Binding::JsonRpc, &bytes(&json!({"error": error})))
         else {
             panic!("{error} is an agent's error");
         };
+        read.message = "[redacted]".to_owned();
         assert_eq!(read.is_context_expired(), expired, "{error}");
     }
 }
@@ -218,4 +219,13 @@ fn a_malformed_reply_names_its_cause_briefly() {
             .to_string();
         assert!(error.contains(cause) && error.len() < 400, "{error}");
     }
+}
+
+#[test]
+fn debug_shows_only_a_requests_method_and_path() {
+    let keyed = "http://h/a2a?code=s3cret".parse().unwrap();
+    let request = interface(Binding::JsonRpc, Dialect::V1, None)
+        .with_url(keyed)
+        .send(&MESSAGE);
+    assert_eq!(format!("{request:?}"), "Request(POST /a2a)");
 }

@@ -1,6 +1,6 @@
 //! Listing some of an agent's tasks.
 
-use procura_a2a::{InvalidReply, Task, TaskPage};
+use procura_a2a::{ReplyError, Task, TaskPage};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -49,9 +49,9 @@ fn artifacts_are_listed_on_request() {
 fn a_forgotten_task_and_a_reply_that_is_no_task_are_told_apart() {
     let call = rpc("tasks/list", "{}").unwrap();
     let empty = call.read_task(r#"{"result":{}}"#.into());
-    assert!(matches!(empty, Err(InvalidReply::Malformed(_))));
+    assert!(matches!(empty, Err(ReplyError::Malformed(_))));
     let gone = call.read_task(r#"{"error":{"code":-32001,"message":"gone"}}"#.into());
-    assert!(matches!(gone, Err(InvalidReply::Agent(error)) if error.is_task_not_found()));
+    assert!(matches!(gone, Err(ReplyError::Agent(error)) if error.is_task_not_found()));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Refusals on the wire.
 
 use http::StatusCode;
-use procura_a2a::{Binding, InvalidReply, Refusal, Update, is_event_stream};
+use procura_a2a::{Binding, Refusal, ReplyError, Update, is_event_stream};
 use serde_json::json;
 
 use crate::support::*;
@@ -106,7 +106,7 @@ fn a_caller_understands_each_refusal() {
     ] {
         let understood =
             |binding: Binding, refusal| match Update::read(binding, call.refuse(refusal).body()) {
-                Err(InvalidReply::Agent(error)) => {
+                Err(ReplyError::Agent(error)) => {
                     (error.is_context_expired(), error.is_task_not_found())
                 }
                 other => panic!("{other:?}"),

@@ -1,6 +1,6 @@
 //! The ids in replies and events.
 
-use procura_a2a::{InvalidReply, Reply};
+use procura_a2a::{Reply, ReplyError};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -132,10 +132,7 @@ fn an_error_is_a_reply_and_anything_unreadable_is_not() {
         r#"{"result":{"contextId":7}}"#,
     ] {
         assert!(
-            matches!(
-                call.read_reply(body.into()),
-                Err(InvalidReply::Malformed(_))
-            ),
+            matches!(call.read_reply(body.into()), Err(ReplyError::Malformed(_))),
             "{body}"
         );
     }

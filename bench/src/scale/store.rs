@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use procura_guard::{Conversation, DEFAULT_CONVERSATION_TTL, SqliteStore, Store};
+use procura_guard::{ConversationRecord, ConversationStore, DEFAULT_CONVERSATION_TTL, SqliteStore};
 use procura_verify::Timestamp;
 
 use crate::guard::{AGENT, Rig, Scenario};
@@ -41,7 +41,7 @@ async fn fill(state_dir: &str) -> Result<()> {
             "{:032x}",
             n.wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835)
         );
-        let conversation = Conversation {
+        let conversation = ConversationRecord {
             id: id.clone(),
             owner: id.clone(),
             actor: None,

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::process::ExitCode;
 
-use procura_jwks::ring::{KeyRing, KeyRole};
+use procura_jwks::signing_ring::{KeyRing, KeyRole};
 use procura_jwks::{Algorithm, Timestamp};
 use serde::Serialize;
 

@@ -116,7 +116,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
         .algorithm(args.algorithm);
     let builder = user_issuers
         .into_iter()
-        .fold(builder, |builder, issuer| builder.trust(issuer));
+        .fold(builder, |builder, issuer| builder.trusted_issuer(issuer));
     let (mint, rotation) = builder.open(store).await?;
 
     let router = mint.router();

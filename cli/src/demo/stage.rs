@@ -101,8 +101,8 @@ impl Stage {
         let users = TrustedIssuer::discover(users.name(), self.http.clone())?;
         let workloads = TrustedIssuer::new(workloads.name(), KeySource::fixed(workloads.key_set()));
         let mint = Mint::builder(&self.mint, manifests, WorkloadIssuer::new(workloads))
-            .trust(UserIssuer::new(users))
-            .with_keys(FixedKey::new(SigningKey::generate(Algorithm::Es256)?))?;
+            .trusted_issuer(UserIssuer::new(users))
+            .build_with_keys(FixedKey::new(SigningKey::generate(Algorithm::Es256)?))?;
         Ok(mint.router())
     }
 
@@ -113,7 +113,7 @@ impl Stage {
         let mint = MintClient::new(&Url::parse(&self.mint)?, token.path(), self.http.clone())?;
         self.pod_tokens.push(token);
         let client = Client::builder()
-            .targets(Target::all_of(&self.manifests, &agent, None)?)
+            .targets(Target::from_manifests(&self.manifests, &agent, None)?)
             .mint(mint)
             .no_proxy()
             .build()?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use kube::Client;
-use procura_jwks::ring::{FileKeyStore, KeyStore};
+use procura_jwks::signing_ring::{FileKeyStore, KeyStore};
 use procura_mint::SecretKeyStore;
 use procura_verify::AgentName;
 

@@ -86,12 +86,12 @@ impl TargetFlags {
                 client = client.workflow(
                     self.trusted_origin
                         .iter()
-                        .fold(workflow, Workflow::trust_origin),
+                        .fold(workflow, Workflow::trusted_origin),
                 );
             }
             (None, Some(agent)) => {
                 let manifests = self.source.snapshot_agent(agent).await?;
-                client = client.targets(Target::all_of(
+                client = client.targets(Target::from_manifests(
                     &manifests,
                     agent,
                     self.secrets_dir.as_deref(),

@@ -12,7 +12,7 @@ pub use procura_redis::{Redis, RedisSettingsError};
 pub(crate) use provider::Provider;
 #[cfg(feature = "redis")]
 pub use registry::RedisCardStore;
-pub use registry::{CardId, CardStore, IdKind, RegistryError, StoreError, StoredCard};
+pub use registry::{CardId, CardStore, CardStoreError, IdKind, RegistryError, StoredCard};
 pub(crate) use registry::{Registry, RegistryEntry};
 pub use variables::Variables;
 pub use workflow::Workflow;

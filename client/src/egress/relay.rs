@@ -80,12 +80,12 @@ impl Egress {
             let body = if status.is_success() && call.method() == Method::GetExtendedAgentCard {
                 let (body, room) = reply::whole(reply, replies, max_body).await?;
                 let card = call.rewrite_card_reply(body, |card| mount.rewrite(card, &root()));
-                room.send(card.map_err(Failure::from)?)
+                room.into_body(card.map_err(Failure::from)?)
             } else if status.is_success() && is_event_stream(&headers) {
                 reply::stream(reply, replies.clone(), max_body, limit)
             } else {
                 let (body, room) = reply::whole(reply, replies, max_body).await?;
-                room.send(body)
+                room.into_body(body)
             };
             let mut response = Response::new(body);
             (*response.status_mut(), *response.headers_mut()) = (status, headers);

@@ -102,7 +102,7 @@ impl Lines {
             // Otherwise a quiet stream would keep the buffer that its longest line needed.
             self.unfinished = BytesMut::from(&*self.unfinished);
         }
-        Ok((length > 0).then(|| room.send(without_secrets(&self.reply, lines))))
+        Ok((length > 0).then(|| room.into_body(without_secrets(&self.reply, lines))))
     }
 }
 

@@ -23,7 +23,7 @@ impl Egress {
     pub(super) async fn open(&self, identity: &Identity) -> HeaderValue {
         let (client, handles) = (self.client(), &self.0.handles);
         let handle = handles.of_identity(identity);
-        let caller = client.keep(identity).await;
+        let caller = client.long_task(identity).await;
         let now = Timestamp::now();
         let life = TOKENLESS_LIFE.max(client.max_task_duration().unwrap_or_default());
         let ends_at = caller.token_expiry().unwrap_or(now + life);
@@ -60,7 +60,7 @@ impl Egress {
         if let Some(caller) = handles.get(&handle.text, Timestamp::now()) {
             return caller;
         }
-        let caller = self.client().keep(Caller::with_token(token)).await;
+        let caller = self.client().long_task(Caller::with_token(token)).await;
         if caller.grant().is_some() {
             let now = Timestamp::now();
             handles.insert(&handle, caller.clone(), now, now);

@@ -10,7 +10,7 @@ use axum::response::Redirect;
 use axum::routing::post;
 use futures_util::future::join_all;
 use http::StatusCode;
-use procura_jwks::ring::MemoryKeyStore;
+use procura_jwks::signing_ring::MemoryKeyStore;
 use procura_jwks::{HttpClient, KeySource, Timestamp};
 use procura_manifests::{Manifests, Snapshot};
 use procura_mint::{Mint, MintBuilder, UserIssuer, WorkloadIssuer};
@@ -62,7 +62,7 @@ impl Setup {
             agents,
             WorkloadIssuer::new(trust(CLUSTER)),
         )
-        .trust(UserIssuer::new(trust(LOGIN)).audience("shop"));
+        .trusted_issuer(UserIssuer::new(trust(LOGIN)).audience("shop"));
         let (mint, _) = configure(builder)
             .open(MemoryKeyStore::default())
             .await

@@ -56,7 +56,7 @@ spec:
             agent.origin
         );
         let manifests = Snapshot::from_yaml(&yaml).unwrap();
-        Target::all_of(&manifests, &"default/support".parse().unwrap(), folder)
+        Target::from_manifests(&manifests, &"default/support".parse().unwrap(), folder)
     };
     call(&client(targets("key", Some(folder.path())).unwrap()))
         .await

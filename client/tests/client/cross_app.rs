@@ -154,7 +154,7 @@ fn direct(agent: &Server, jwk: &str, trusted: Option<&Server>) -> Client {
     )
     .unwrap();
     let workflow = trusted.into_iter().fold(workflow, |workflow, server| {
-        workflow.trust_origin(&server.url())
+        workflow.trusted_origin(&server.url())
     });
     builder().workflow(workflow).build().unwrap()
 }

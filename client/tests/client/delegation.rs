@@ -108,7 +108,8 @@ async fn only_an_exposed_agent_runtime_ref_gets_a_token_and_only_with_a_mint() {
         runtime("hidden", facade, &hidden.origin),
     ]);
     let manifests = Snapshot::from_yaml(&resources.to_string()).unwrap();
-    let targets = Target::all_of(&manifests, &"prod/support".parse().unwrap(), None).unwrap();
+    let targets =
+        Target::from_manifests(&manifests, &"prod/support".parse().unwrap(), None).unwrap();
 
     let with_mint = builder()
         .targets(targets.clone())

@@ -82,7 +82,7 @@ fn alice(hops: u64) -> Identity {
 #[tokio::test]
 async fn a_kept_caller_gets_its_grant_at_once_and_calls_with_it() {
     let scene = Scene::new(Some(TWO_HOURS), annotated).await;
-    let user = scene.client.keep(alice(2)).await;
+    let user = scene.client.long_task(alice(2)).await;
     assert_eq!(scene.asked(), ["jwt for grant"]);
     scene.client.call(&user, TOOL, "hi").await.unwrap();
     assert_eq!(scene.asked(), ["jwt for grant", "refresh_token for token"]);
@@ -99,7 +99,7 @@ async fn a_call_gets_a_grant_by_itself() {
 async fn the_token_serves_where_no_grant_outlasts_it() {
     for grant_life in [None, Some(Duration::from_mins(1))] {
         let scene = Scene::new(grant_life, annotated).await;
-        let user = scene.client.keep(alice(2)).await;
+        let user = scene.client.long_task(alice(2)).await;
         scene.client.call(&user, TOOL, "hi").await.unwrap();
         assert_eq!(scene.asked(), ["jwt for grant", "jwt for token"]);
     }
@@ -108,11 +108,11 @@ async fn the_token_serves_where_no_grant_outlasts_it() {
 #[tokio::test]
 async fn no_grant_is_asked_for_without_the_annotation_or_a_hop_to_use_it_on() {
     let plain = Scene::new(Some(TWO_HOURS), |target| target).await;
-    let user = plain.client.keep(alice(2)).await;
+    let user = plain.client.long_task(alice(2)).await;
     plain.client.call(&user, TOOL, "hi").await.unwrap();
     assert_eq!(plain.asked(), ["jwt for token"]);
 
     let last = Scene::new(Some(TWO_HOURS), annotated).await;
-    last.client.keep(alice(1)).await;
+    last.client.long_task(alice(1)).await;
     assert!(last.asked().is_empty());
 }

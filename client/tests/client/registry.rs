@@ -238,7 +238,7 @@ async fn the_accounts_token_follows_a_card_only_to_a_named_origin() {
     assert!(outside.requests().is_empty());
 
     call(
-        platform.workflow(&yaml, &[]).trust_origin(&outside.url()),
+        platform.workflow(&yaml, &[]).trusted_origin(&outside.url()),
         "agent1",
     )
     .await

@@ -16,7 +16,7 @@ use procura_verify::Identity;
 use super::{Agent, Gate, Outcome, agent, events};
 use crate::{
     ledger::{Admission, Ids},
-    ownership::Caller,
+    ownership::Party,
     rejection::Rejection,
 };
 
@@ -27,8 +27,8 @@ pub(super) struct Admitted {
 }
 
 impl Admitted {
-    pub(super) fn caller(&self) -> Caller<'_> {
-        Caller::from(&self.identity)
+    pub(super) fn caller(&self) -> Party<'_> {
+        Party::from(&self.identity)
     }
 
     pub(super) fn admission(&self) -> &Admission {
@@ -128,7 +128,10 @@ impl Gate {
         if body.len() != length {
             reply.headers.remove(CONTENT_LENGTH);
         }
-        Ok(Answer::Whole(Response::from_parts(reply, room.send(body))))
+        Ok(Answer::Whole(Response::from_parts(
+            reply,
+            room.into_body(body),
+        )))
     }
 
     async fn admit(
@@ -143,7 +146,7 @@ impl Gate {
             other_contexts: &[],
             other_tasks: call.other_task_ids(),
         };
-        let admission = self.ledger.admit(Caller::from(&identity), ids).await;
+        let admission = self.ledger.admit(Party::from(&identity), ids).await;
         let admission = admission.map_err(Rejection::of_request)?;
         #[cfg(feature = "policy")]
         self.apply_policy(call, &identity, &mut head.headers)?;
@@ -165,7 +168,7 @@ impl Gate {
         }: &mut Admitted,
         reply: Reply,
     ) -> Result<Bytes, Rejection> {
-        let caller = Caller::from(&*identity);
+        let caller = Party::from(&*identity);
         let ids = Ids {
             context: reply.context_id(),
             task: reply.task_id(),

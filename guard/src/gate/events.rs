@@ -74,7 +74,7 @@ async fn step(
         if relay.room.is_empty() {
             return Some((Ok(frame), Some(relay)));
         }
-        relay.sending = Some(mem::take(&mut relay.room).send(frame));
+        relay.sending = Some(mem::take(&mut relay.room).into_body(frame));
     }
 }
 

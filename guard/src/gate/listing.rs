@@ -7,7 +7,7 @@ use axum::body::Body;
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use futures_util::{StreamExt, stream};
 use http::{Request, Response, StatusCode, header::CONTENT_LENGTH, request::Parts};
-use procura_a2a::{Call, InvalidReply, Task, TaskPage};
+use procura_a2a::{Call, ReplyError, Task, TaskPage};
 use procura_buffer::Room;
 
 use super::{Agent, Gate, Outcome, call::Admitted};
@@ -95,7 +95,9 @@ impl Gate {
             next_page_token: last_task.map(|last_task| PageToken { total, last_task }.encode()),
             total_size: total,
         };
-        Ok(call.list_reply(&query, &page).map(|page| room.send(page)))
+        Ok(call
+            .list_reply(&query, &page)
+            .map(|page| room.into_body(page)))
     }
 
     /// `None` if the agent has forgotten the task, or its record has just expired.
@@ -130,7 +132,7 @@ impl Gate {
         match call.read_task(body) {
             Ok(task) if task.id() == id => Ok(Some((task, size))),
             Ok(_) => Err(Rejection::withheld("it is not the task that was asked for")),
-            Err(InvalidReply::Agent(error)) if error.is_task_not_found() => Ok(None),
+            Err(ReplyError::Agent(error)) if error.is_task_not_found() => Ok(None),
             Err(invalid) => Err(Rejection::withheld(invalid)),
         }
     }

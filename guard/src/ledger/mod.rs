@@ -8,8 +8,8 @@ use procura_verify::Clock;
 
 use self::records::{Key, Record, Records};
 use crate::{
-    ownership::Caller,
-    store::{Store, StoreError, TaskQuery, TaskRecords},
+    ownership::Party,
+    store::{ConversationStore, StoreError, TaskQuery, TaskRecords},
 };
 
 /// The ids that a request or a reply names.
@@ -59,7 +59,7 @@ impl Admission {
     }
 
     /// The id to replace in the reply last checked, and what the caller knows it as.
-    pub(crate) fn renaming(&self, caller: Caller<'_>) -> Option<(&str, &str)> {
+    pub(crate) fn renaming(&self, caller: Party<'_>) -> Option<(&str, &str)> {
         let current = self.conversation.as_ref().map(|r| &r.conversation);
         match &self.named {
             Some(named) if current.is_none_or(|current| current.id == named.for_agent) => {
@@ -84,7 +84,7 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
-    pub(crate) fn new(store: Box<dyn Store>, ttl: Duration, clock: Clock) -> Self {
+    pub(crate) fn new(store: Box<dyn ConversationStore>, ttl: Duration, clock: Clock) -> Self {
         Self {
             records: Records::new(store, ttl, clock),
         }
@@ -93,7 +93,7 @@ impl Ledger {
     /// Checks that each id in a request is the caller's.
     pub(crate) async fn admit(
         &self,
-        caller: Caller<'_>,
+        caller: Party<'_>,
         ids: Ids<'_>,
     ) -> Result<Admission, Objection> {
         let mut admission = match ids.context {
@@ -125,7 +125,7 @@ impl Ledger {
     /// Records the ids that the reply to a send brings, unless they are someone else's.
     pub(crate) async fn record_reply(
         &self,
-        caller: Caller<'_>,
+        caller: Party<'_>,
         admission: &mut Admission,
         ids: Ids<'_>,
     ) -> Result<(), Objection> {
@@ -160,7 +160,7 @@ impl Ledger {
     /// Checks that a reply names no recorded id of someone else's.
     pub(crate) async fn check_reply(
         &self,
-        caller: Caller<'_>,
+        caller: Party<'_>,
         admission: &Admission,
         ids: Ids<'_>,
     ) -> Result<(), Objection> {
@@ -180,7 +180,7 @@ impl Ledger {
     /// What the replies about one listed task are checked against. Listing is not a use.
     pub(crate) async fn admit_listed(
         &self,
-        caller: Caller<'_>,
+        caller: Party<'_>,
         list: &Admission,
         task: &str,
     ) -> Result<Admission, Objection> {
@@ -200,7 +200,7 @@ impl Ledger {
         self.records.find(Key::Conversation("")).await.map(drop)
     }
 
-    async fn enter(&self, caller: Caller<'_>, id: &str) -> Result<Admission, Objection> {
+    async fn enter(&self, caller: Party<'_>, id: &str) -> Result<Admission, Objection> {
         let issued = self.records.find(Key::Conversation(id)).await?;
         let (for_agent, invented, conversation) = match issued {
             Some(record) if caller.may_continue(&record.conversation) => {
@@ -231,7 +231,7 @@ impl Ledger {
     /// Returns the conversation once it and the task are both on record and the caller's.
     async fn claim(
         &self,
-        caller: Caller<'_>,
+        caller: Party<'_>,
         id: &str,
         alias: Option<&str>,
         task: Option<&str>,
@@ -258,7 +258,7 @@ impl Ledger {
         Ok(conversation)
     }
 
-    async fn own_task(&self, caller: Caller<'_>, id: &str) -> Result<Arc<Record>, Objection> {
+    async fn own_task(&self, caller: Party<'_>, id: &str) -> Result<Arc<Record>, Objection> {
         let record = self.records.find(Key::Task(id)).await?;
         record
             .filter(|record| caller.may_continue(&record.conversation))
@@ -267,7 +267,7 @@ impl Ledger {
 
     async fn unless_foreign(
         &self,
-        caller: Caller<'_>,
+        caller: Party<'_>,
         key: Key<'_>,
     ) -> Result<Option<Arc<Record>>, Objection> {
         let record = self.records.find(key).await?;
@@ -275,7 +275,7 @@ impl Ledger {
     }
 }
 
-fn permit(caller: Caller<'_>, record: Arc<Record>) -> Result<Arc<Record>, Objection> {
+fn permit(caller: Party<'_>, record: Arc<Record>) -> Result<Arc<Record>, Objection> {
     if caller.may_continue(&record.conversation) {
         Ok(record)
     } else {

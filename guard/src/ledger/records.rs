@@ -19,8 +19,8 @@ use quick_cache::{
 };
 
 use crate::{
-    ownership::{Caller, Conversation},
-    store::{Store, StoreError, TaskQuery, TaskRecords},
+    ownership::{ConversationRecord, Party},
+    store::{ConversationStore, StoreError, TaskQuery, TaskRecords},
 };
 
 /// Roughly how many bytes each of the two caches holds.
@@ -32,12 +32,12 @@ const BYTES_BESIDE_IDS: usize = 512;
 const TTL_SLACK: u32 = 64;
 
 pub(super) struct Record {
-    pub(super) conversation: Conversation,
+    pub(super) conversation: ConversationRecord,
     expires_at: AtomicI64,
 }
 
 impl Record {
-    fn new(conversation: Conversation) -> Arc<Self> {
+    fn new(conversation: ConversationRecord) -> Arc<Self> {
         Arc::new(Self {
             expires_at: AtomicI64::new(conversation.expires_at.unix()),
             conversation,
@@ -59,7 +59,7 @@ pub(super) enum Key<'a> {
 }
 
 pub(super) struct Records {
-    store: Box<dyn Store>,
+    store: Box<dyn ConversationStore>,
     conversations: RecordCache,
     tasks: RecordCache,
     ttl: Duration,
@@ -67,7 +67,7 @@ pub(super) struct Records {
 }
 
 impl Records {
-    pub(super) fn new(store: Box<dyn Store>, ttl: Duration, clock: Clock) -> Self {
+    pub(super) fn new(store: Box<dyn ConversationStore>, ttl: Duration, clock: Clock) -> Self {
         Self {
             store,
             conversations: new_cache(),
@@ -91,15 +91,15 @@ impl Records {
         let now = self.clock.now();
         let found = match key {
             Key::Conversation(id) => self.store.conversation(id, now).await?,
-            Key::Task(id) => self.store.conversation_of(id, now).await?,
+            Key::Task(id) => self.store.conversation_of_task(id, now).await?,
         };
         Ok(found.map(|conversation| self.remember(key, Record::new(conversation))))
     }
 
-    /// [`Store::claim`] for a conversation as `opener` would open it now.
+    /// [`ConversationStore::claim`] for a conversation as `opener` would open it now.
     pub(super) async fn claim(
         &self,
-        opener: Caller<'_>,
+        opener: Party<'_>,
         id: &str,
         alias: Option<&str>,
         task: Option<&str>,
@@ -171,7 +171,7 @@ struct BySize;
 
 impl Weighter<String, Arc<Record>> for BySize {
     fn weight(&self, key: &String, record: &Arc<Record>) -> u64 {
-        let Conversation { id, alias, .. } = &record.conversation;
+        let ConversationRecord { id, alias, .. } = &record.conversation;
         (key.len() + id.len() + alias.as_ref().map_or(0, String::len) + BYTES_BESIDE_IDS) as u64
     }
 }

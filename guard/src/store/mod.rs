@@ -14,9 +14,9 @@ use procura_verify::Timestamp;
 pub use self::redis::RedisStore;
 #[cfg(feature = "sqlite")]
 pub use self::sqlite::SqliteStore;
-use crate::ownership::{Caller, Conversation};
+use crate::ownership::{ConversationRecord, Party};
 
-/// The answer of a [`Store`].
+/// The answer of a [`ConversationStore`].
 pub type StoreFuture<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
 
 /// The records of one agent.
@@ -25,20 +25,20 @@ pub type StoreFuture<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
 /// its id is recorded again later. The store reclaims their space by itself.
 ///
 /// A write resolves only once it would survive the death of this process.
-pub trait Store: Send + Sync + 'static {
+pub trait ConversationStore: Send + Sync + 'static {
     /// The conversation with this id.
     fn conversation<'a>(
         &'a self,
         id: &'a str,
         now: Timestamp,
-    ) -> StoreFuture<'a, Option<Conversation>>;
+    ) -> StoreFuture<'a, Option<ConversationRecord>>;
 
     /// The conversation that this task belongs to.
-    fn conversation_of<'a>(
+    fn conversation_of_task<'a>(
         &'a self,
         task: &'a str,
         now: Timestamp,
-    ) -> StoreFuture<'a, Option<Conversation>>;
+    ) -> StoreFuture<'a, Option<ConversationRecord>>;
 
     /// Records what is absent, atomically, and returns the record that stands:
     ///
@@ -47,10 +47,10 @@ pub trait Store: Send + Sync + 'static {
     ///    conversation with that id. `task` joins it if both name the same owner and actor.
     fn claim<'a>(
         &'a self,
-        conversation: Conversation,
+        conversation: ConversationRecord,
         task: Option<&'a str>,
         now: Timestamp,
-    ) -> StoreFuture<'a, Conversation>;
+    ) -> StoreFuture<'a, ConversationRecord>;
 
     /// Moves a conversation's expiry forward to `until`; never back, and never once it has passed.
     fn extend<'a>(&'a self, id: &'a str, until: Timestamp, now: Timestamp) -> StoreFuture<'a, ()>;
@@ -64,7 +64,7 @@ pub trait Store: Send + Sync + 'static {
 #[non_exhaustive]
 pub struct TaskQuery<'a> {
     /// Whose.
-    pub caller: Caller<'a>,
+    pub caller: Party<'a>,
     /// Only those of this conversation.
     pub conversation: Option<&'a str>,
     /// Only those recorded before this one. If it is not the caller's, the page is empty.
@@ -75,7 +75,7 @@ pub struct TaskQuery<'a> {
 
 impl<'a> TaskQuery<'a> {
     /// The newest `limit` of all that `caller` may continue.
-    pub fn new(caller: Caller<'a>, limit: usize) -> Self {
+    pub fn new(caller: Party<'a>, limit: usize) -> Self {
         Self {
             caller,
             conversation: None,

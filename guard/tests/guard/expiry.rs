@@ -6,7 +6,8 @@ use std::sync::{
 };
 
 use procura_guard::{
-    Conversation, SqliteStore, Store, StoreError, StoreFuture, TaskQuery, TaskRecords,
+    ConversationRecord, ConversationStore, SqliteStore, StoreError, StoreFuture, TaskQuery,
+    TaskRecords,
 };
 use procura_verify::Timestamp;
 use serde_json::json;
@@ -38,29 +39,29 @@ impl Watched {
     }
 }
 
-impl Store for Watched {
+impl ConversationStore for Watched {
     fn conversation<'a>(
         &'a self,
         id: &'a str,
         now: Timestamp,
-    ) -> StoreFuture<'a, Option<Conversation>> {
+    ) -> StoreFuture<'a, Option<ConversationRecord>> {
         self.watch(self.store.conversation(id, now))
     }
 
-    fn conversation_of<'a>(
+    fn conversation_of_task<'a>(
         &'a self,
         task: &'a str,
         now: Timestamp,
-    ) -> StoreFuture<'a, Option<Conversation>> {
-        self.watch(self.store.conversation_of(task, now))
+    ) -> StoreFuture<'a, Option<ConversationRecord>> {
+        self.watch(self.store.conversation_of_task(task, now))
     }
 
     fn claim<'a>(
         &'a self,
-        new: Conversation,
+        new: ConversationRecord,
         task: Option<&'a str>,
         now: Timestamp,
-    ) -> StoreFuture<'a, Conversation> {
+    ) -> StoreFuture<'a, ConversationRecord> {
         self.watch(self.store.claim(new, task, now))
     }
 

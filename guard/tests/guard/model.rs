@@ -62,7 +62,7 @@ fn may_continue(opener: Who, caller: Who) -> bool {
     }
 }
 
-struct Conversation {
+struct ConversationRecord {
     opener: Who,
     invented: Option<String>,
     agent_id: String,
@@ -74,7 +74,7 @@ struct Conversation {
 #[derive(Default)]
 struct Model {
     today: u64,
-    conversations: Vec<Conversation>,
+    conversations: Vec<ConversationRecord>,
     /// The tasks on record, each with the index of its conversation.
     tasks: Vec<(String, usize)>,
 }
@@ -165,7 +165,7 @@ impl Model {
                 .unwrap()
                 .into();
             let (opener, last_used, messages) = (who, self.today, Vec::new());
-            self.conversations.push(Conversation {
+            self.conversations.push(ConversationRecord {
                 opener,
                 invented: id,
                 agent_id,

@@ -4,7 +4,7 @@ use procura_verify::AgentName;
 use serde_json::{Value, json};
 
 use super::object::ApiObject;
-use crate::{Client, Snapshot};
+use crate::{A2aClient, Snapshot};
 
 const CONDITION: &str = "A2AClientsResolved";
 
@@ -83,7 +83,7 @@ impl StoredStatus {
 }
 
 impl Verdict {
-    fn of(clients: &[Client]) -> Self {
+    fn of(clients: &[A2aClient]) -> Self {
         let ready = clients.iter().filter(|c| c.endpoint.is_ok()).count();
         let resolved = ready == clients.len();
         Self {
@@ -106,7 +106,7 @@ impl Verdict {
     }
 }
 
-fn client_entry(client: &Client) -> Value {
+fn client_entry(client: &A2aClient) -> Value {
     let name = &client.name;
     match &client.endpoint {
         Ok(_) => json!({"name": name, "ready": true, "resolvedURL": client.resolved_url()}),

@@ -9,7 +9,7 @@ use crate::resource::{Body, Object};
 
 /// What a known ServiceAccount says about the pod that runs under it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum ServiceAccount {
+pub enum AccountOwner {
     /// It is this agent's alone. The agent may still be invalid.
     Agent(AgentName),
     /// It identifies nobody.
@@ -48,9 +48,9 @@ impl fmt::Display for Sharing {
 
 #[derive(Debug, Default)]
 pub(super) struct Accounts {
-    by_namespace: HashMap<String, HashMap<String, ServiceAccount>>,
+    by_namespace: HashMap<String, HashMap<String, AccountOwner>>,
     /// Those of Workspaces whose namespace cannot be read, which could be any.
-    in_every_namespace: HashMap<String, ServiceAccount>,
+    in_every_namespace: HashMap<String, AccountOwner>,
 }
 
 impl Accounts {
@@ -70,10 +70,10 @@ impl Accounts {
             let account = match agents[..] {
                 [only] => AgentName::new(namespace, only)
                     .ok()
-                    .map(ServiceAccount::Agent),
+                    .map(AccountOwner::Agent),
                 _ => {
                     let names = agents.into_iter().map(str::to_owned).collect();
-                    Some(ServiceAccount::Shared(Sharing::Agents(names)))
+                    Some(AccountOwner::Shared(Sharing::Agents(names)))
                 }
             };
             accounts
@@ -84,7 +84,7 @@ impl Accounts {
             if let Body::Workspace(workspace) = &object.body
                 && let Some(name) = &workspace.service_account
             {
-                let shared = ServiceAccount::Shared(Sharing::Workspace(object.name.clone()));
+                let shared = AccountOwner::Shared(Sharing::Workspace(object.name.clone()));
                 accounts
                     .of(workspace.namespace.as_deref())
                     .insert(name.clone(), shared);
@@ -93,8 +93,8 @@ impl Accounts {
         accounts
     }
 
-    pub(super) fn get(&self, namespace: &str, name: &str) -> Option<&ServiceAccount> {
-        static DEFAULT: ServiceAccount = ServiceAccount::Shared(Sharing::Default);
+    pub(super) fn get(&self, namespace: &str, name: &str) -> Option<&AccountOwner> {
+        static DEFAULT: AccountOwner = AccountOwner::Shared(Sharing::Default);
         if name == "default" {
             return Some(&DEFAULT);
         }
@@ -103,7 +103,7 @@ impl Accounts {
             .or_else(|| self.by_namespace.get(namespace)?.get(name))
     }
 
-    fn of(&mut self, namespace: Option<&str>) -> &mut HashMap<String, ServiceAccount> {
+    fn of(&mut self, namespace: Option<&str>) -> &mut HashMap<String, AccountOwner> {
         match namespace {
             Some(namespace) => self.by_namespace.entry(namespace.to_owned()).or_default(),
             None => &mut self.in_every_namespace,

@@ -8,7 +8,7 @@ use std::time::Duration;
 use http::HeaderName;
 use procura_verify::{AgentName, ClientKey, EdgeTrust, Oidc};
 
-use super::Client;
+use super::A2aClient;
 use crate::resource::{AgentSpec, Object, Resource};
 use crate::{Problem, Severity};
 
@@ -17,7 +17,7 @@ pub struct Agent {
     pub(super) resource: Resource,
     pub(super) spec: Arc<AgentSpec>,
     service_account: String,
-    clients: Vec<Client>,
+    clients: Vec<A2aClient>,
     client_by_target: HashMap<AgentName, usize>,
     key_secrets: Vec<Resource>,
 }
@@ -44,7 +44,7 @@ impl Agent {
         resource: Resource,
         spec: Arc<AgentSpec>,
         service_account: String,
-        clients: Vec<Client>,
+        clients: Vec<A2aClient>,
     ) -> Self {
         let mut client_by_target = HashMap::new();
         for (index, client) in clients.iter().enumerate() {
@@ -81,12 +81,12 @@ impl Agent {
     }
 
     /// Its clients in the manifest's order, ready or not.
-    pub fn clients(&self) -> &[Client] {
+    pub fn clients(&self) -> &[A2aClient] {
         &self.clients
     }
 
     /// The client whose `agentRuntimeRef` names `target`: of several, the one that is ready.
-    pub fn client_for(&self, target: &AgentName) -> Option<&Client> {
+    pub fn client_for(&self, target: &AgentName) -> Option<&A2aClient> {
         self.clients.get(*self.client_by_target.get(target)?)
     }
 

@@ -12,7 +12,7 @@ use crate::resource::{self, AgentSpec, ClientSpec};
 /// One entry of `spec.a2aClients`, resolved.
 #[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Client {
+pub struct A2aClient {
     /// Its name within the calling agent.
     pub name: String,
     /// The agent that `agentRuntimeRef` names. A `url` client has none.
@@ -51,7 +51,7 @@ pub enum NotReady {
     Malformed(String),
 }
 
-impl Client {
+impl A2aClient {
     /// The agent for which its calls carry a delegation token, if they do.
     pub fn delegates_to(&self) -> Option<&AgentName> {
         self.target
@@ -67,9 +67,9 @@ impl Client {
 }
 
 /// Leaves out the URL, whose query may hold a key.
-impl fmt::Debug for Client {
+impl fmt::Debug for A2aClient {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Client")
+        f.debug_struct("A2aClient")
             .field("name", &self.name)
             .field("target", &self.target)
             .finish_non_exhaustive()
@@ -80,7 +80,7 @@ impl fmt::Debug for Client {
 pub(super) fn resolve<'a>(
     caller: &AgentSpec,
     url_of: impl Fn(&AgentName) -> Result<&'a str, NotReady>,
-) -> Vec<Client> {
+) -> Vec<A2aClient> {
     let namespace = caller.name.namespace();
     let mut names = HashSet::new();
     let mut endpoints: HashMap<String, &str> = HashMap::new();
@@ -106,7 +106,7 @@ pub(super) fn resolve<'a>(
                 first => Err(NotReady::SameEndpoint(first.to_owned())),
             }
         };
-        clients.push(Client {
+        clients.push(A2aClient {
             name: spec.name.clone(),
             endpoint: endpoint(),
             target: target.ok().flatten(),

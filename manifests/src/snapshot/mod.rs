@@ -12,9 +12,9 @@ use std::path::Path;
 use procura_verify::{AgentName, Credentials, SharedToken};
 use secrecy::{ExposeSecret, SecretString};
 
-pub use accounts::{ServiceAccount, Sharing};
+pub use accounts::{AccountOwner, Sharing};
 pub use agent::{Agent, AgentError};
-pub use client::{Client, NotReady};
+pub use client::{A2aClient, NotReady};
 
 use crate::files::{self, Folder, Format};
 use crate::resource::Secret;
@@ -70,7 +70,7 @@ impl Snapshot {
     }
 
     /// Whom a ServiceAccount identifies. `None` means that no resource uses it.
-    pub fn service_account(&self, namespace: &str, name: &str) -> Option<&ServiceAccount> {
+    pub fn service_account(&self, namespace: &str, name: &str) -> Option<&AccountOwner> {
         self.accounts.get(namespace, name)
     }
 

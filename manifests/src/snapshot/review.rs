@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use procura_verify::{AgentName, CallerBinding, Timestamp};
 
-use super::{Agent, ServiceAccount, Snapshot};
+use super::{AccountOwner, Agent, Snapshot};
 use crate::Severity::{Error, Warning};
 use crate::{Problem, Severity};
 
@@ -28,7 +28,7 @@ impl Snapshot {
         let namespace = agent.name().namespace();
         let mut advice = Vec::new();
         let account = agent.service_account();
-        if let Some(ServiceAccount::Shared(why)) = self.service_account(namespace, account) {
+        if let Some(AccountOwner::Shared(why)) = self.service_account(namespace, account) {
             let text = format!(
                 "its ServiceAccount {account} is shared ({why}), so the mint refuses its calls"
             );

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use procura_manifests::{AgentError, Resource, ServiceAccount, Sharing, Snapshot};
+use procura_manifests::{AccountOwner, AgentError, Resource, Sharing, Snapshot};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
@@ -18,11 +18,11 @@ fn running_as(agent_name: &str, account: &str) -> String {
     )
 }
 
-fn owner(agent: &str) -> Option<ServiceAccount> {
-    Some(ServiceAccount::Agent(name(agent)))
+fn owner(agent: &str) -> Option<AccountOwner> {
+    Some(AccountOwner::Agent(name(agent)))
 }
 
-fn account(snapshot: &Snapshot, account: &str) -> Option<ServiceAccount> {
+fn account(snapshot: &Snapshot, account: &str) -> Option<AccountOwner> {
     snapshot.service_account("prod", account).cloned()
 }
 
@@ -61,10 +61,10 @@ fn default_and_workspace_accounts_are_shared() {
             "namespace: prod, runtime: {serviceAccountName: anywhere}",
         ),
     ]);
-    let of_workspace = |name: &str| Some(ServiceAccount::Shared(Sharing::Workspace(name.into())));
+    let of_workspace = |name: &str| Some(AccountOwner::Shared(Sharing::Workspace(name.into())));
     assert_eq!(
         account(&snapshot, "default"),
-        Some(ServiceAccount::Shared(Sharing::Default))
+        Some(AccountOwner::Shared(Sharing::Default))
     );
     assert_eq!(account(&snapshot, "team"), of_workspace("here"));
     assert_eq!(account(&snapshot, "elsewhere"), owner("prod/c"));
@@ -86,7 +86,7 @@ fn an_account_of_two_agents_is_shared_even_if_one_is_invalid() {
         let snapshot = load(&[agent("a", ""), other.clone()]);
         assert!(matches!(
             account(&snapshot, "a-facade"),
-            Some(ServiceAccount::Shared(_))
+            Some(AccountOwner::Shared(_))
         ));
         let apart = load(&[agent("a", ""), other.replace("prod", "test")]);
         assert_eq!(account(&apart, "a-facade"), owner("prod/a"));

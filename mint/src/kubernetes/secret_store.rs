@@ -5,7 +5,7 @@ use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client};
-use procura_jwks::ring::{KeyStore, Revision, StoreError, StoredKeys, Swap};
+use procura_jwks::signing_ring::{KeyStore, Revision, StoreError, StoredKeys, Swap};
 use procura_manifests::ApiFailure;
 
 use super::REQUEST_TIMEOUT;

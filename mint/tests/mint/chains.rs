@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use procura_jwks::ring::{KeyRing, MemoryKeyStore};
+use procura_jwks::signing_ring::{KeyRing, MemoryKeyStore};
 use procura_jwks::{Timestamp, UnverifiedToken};
 use procura_mint::Reason::{DepthExceeded, InvalidSubject};
 use proptest::prelude::*;

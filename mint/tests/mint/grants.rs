@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use procura_jwks::KeySource;
-use procura_jwks::ring::{KeyRing, MemoryKeyStore};
+use procura_jwks::signing_ring::{KeyRing, MemoryKeyStore};
 use procura_mint::Reason::{
     AssertionNotAllowed, DepthExceeded, GrantNotAllowed, InvalidActor, InvalidSubject, Malformed,
     TargetNotAllowed,
@@ -77,9 +77,9 @@ async fn a_grant_outlives_the_users_token_until_its_deadline() {
         .form("a", &world.alice(json!({"exp": START + 300})), "")
         .for_grant();
     let issued = world.mint.exchange(form.encode().as_bytes()).await.unwrap();
-    assert_eq!(issued.token_type(), token_type("refresh_token"));
+    assert_eq!(issued.issued_token_type(), token_type("refresh_token"));
     assert_eq!(issued.expires_in(), Duration::from_hours(2));
-    let grant = issued.token();
+    let grant = issued.expose_token();
 
     world.wait(HOUR);
     assert_refused(world.send(&form).await, InvalidSubject, "expired");

@@ -208,15 +208,17 @@ async fn a_dependency_that_is_down_is_a_503() {
             200,
         ),
         (
-            world.builder().trust(UserIssuer::new(TrustedIssuer::new(
-                "https://partner.example",
-                no_keys,
-            ))),
+            world
+                .builder()
+                .trusted_issuer(UserIssuer::new(TrustedIssuer::new(
+                    "https://partner.example",
+                    no_keys,
+                ))),
             "missing.json",
             200,
         ),
     ] {
-        let mint = builder.with_keys(FixedKey::new(new_key())).unwrap();
+        let mint = builder.build_with_keys(FixedKey::new(new_key())).unwrap();
         let reply = post(&mint, FORM, &world.form("a", &partner_user, "b")).await;
         assert_eq!(reply.status(), StatusCode::SERVICE_UNAVAILABLE);
         assert!(reply.body().contains(cause), "{}", reply.body());

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::http::header::{AUTHORIZATION, CACHE_CONTROL, CONTENT_TYPE, WWW_AUTHENTICATE};
 use axum::http::{Request, StatusCode};
-use procura_jwks::ring::MemoryKeyStore;
+use procura_jwks::signing_ring::MemoryKeyStore;
 use serde_json::json;
 
 use crate::grants::for_long_tasks;

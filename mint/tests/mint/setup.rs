@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use procura_jwks::ring::{KeyStore, MemoryKeyStore};
+use procura_jwks::signing_ring::{KeyStore, MemoryKeyStore};
 use procura_manifests::Manifests;
 use procura_mint::{Mint, MintBuilder, UserIssuer, WorkloadIssuer};
 
@@ -31,10 +31,15 @@ async fn bad_settings_are_named_before_any_key_is_made() {
         (named("me:pw@mint.example"), "no user name"),
         (named("https://me:p/w@mint.example"), "no user name"),
         (named(CLUSTER), "must all differ"),
-        (named(MINT).trust(users(MINT)), "must all differ"),
-        (named(MINT).trust(users(CLUSTER)), "must all differ"),
+        (named(MINT).trusted_issuer(users(MINT)), "must all differ"),
         (
-            named(MINT).trust(users(LOGIN)).trust(users(LOGIN)),
+            named(MINT).trusted_issuer(users(CLUSTER)),
+            "must all differ",
+        ),
+        (
+            named(MINT)
+                .trusted_issuer(users(LOGIN))
+                .trusted_issuer(users(LOGIN)),
             "given twice",
         ),
         (named(MINT).max_depth(17), "limit of 16"),
@@ -49,7 +54,7 @@ async fn bad_settings_are_named_before_any_key_is_made() {
     assert!(store.load().await.unwrap().is_none());
 
     let at_the_limits = named(MINT)
-        .trust(users(LOGIN))
+        .trusted_issuer(users(LOGIN))
         .max_depth(16)
         .token_ttl(Duration::from_secs(1));
     let (mint, _rotation) = at_the_limits.open(store).await.unwrap();

@@ -195,8 +195,8 @@ async fn the_issuers_audience_serves_only_agents_with_none_for_that_issuer() {
     let partner = Issuer::new("https://partner.example");
     let unnamed = Issuer::new("https://unnamed.example");
     let world = World::with(|mint| {
-        mint.trust(UserIssuer::new(partner.trusted()).audience("portal"))
-            .trust(UserIssuer::new(unnamed.trusted()))
+        mint.trusted_issuer(UserIssuer::new(partner.trusted()).audience("portal"))
+            .trusted_issuer(UserIssuer::new(unnamed.trusted()))
     });
     let exchange = async |issuer: &Issuer, audience: &str| {
         let token = issuer.sign(json!({"sub": "alice", "aud": audience}));
@@ -229,7 +229,8 @@ async fn the_issuers_audience_serves_only_agents_with_none_for_that_issuer() {
 #[tokio::test]
 async fn the_issuers_user_claim_names_the_user_whatever_the_agent_maps() {
     let entra = Issuer::new("https://entra.example");
-    let world = World::with(|mint| mint.trust(UserIssuer::new(entra.trusted().user_claim("oid"))));
+    let world =
+        World::with(|mint| mint.trusted_issuer(UserIssuer::new(entra.trusted().user_claim("oid"))));
     let mut agents = line_of_agents();
     agents[0]["spec"]["externalAuth"]["oidc"] = json!({
         "issuer": "https://entra.example", "audience": "a",

@@ -108,7 +108,7 @@ impl World {
         let builder = builder(&manifests, &login, &cluster, &now);
         let world = Self {
             mint: configure(builder)
-                .with_keys(FixedKey::new(new_key()))
+                .build_with_keys(FixedKey::new(new_key()))
                 .unwrap(),
             feed: manifests.feed(),
             login,
@@ -184,7 +184,7 @@ impl World {
 
     pub(crate) async fn send(&self, form: &Form) -> Outcome {
         let issued = self.mint.exchange(form.encode().as_bytes()).await?;
-        Ok(issued.token().to_owned())
+        Ok(issued.expose_token().to_owned())
     }
 
     pub(crate) async fn exchange(&self, caller: &str, subject: &str, target: &str) -> Outcome {
@@ -216,7 +216,7 @@ fn builder(
     now: &Arc<AtomicI64>,
 ) -> MintBuilder {
     Mint::builder(MINT, agents.clone(), WorkloadIssuer::new(cluster.trusted()))
-        .trust(UserIssuer::new(login.trusted()))
+        .trusted_issuer(UserIssuer::new(login.trusted()))
         .clock(clock(now))
 }
 

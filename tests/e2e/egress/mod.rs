@@ -145,7 +145,7 @@ impl Pair {
     /// A Rust agent's client, for support.
     fn client(&self) -> Client {
         let manifests = Snapshot::load(self.setup.manifests()).unwrap();
-        let targets = Target::all_of(&manifests, &"demo/support".parse().unwrap(), None);
+        let targets = Target::from_manifests(&manifests, &"demo/support".parse().unwrap(), None);
         let token_file = self.setup.folder.path("support.token");
         let url = self.mint.url("").parse().unwrap();
         let mint = MintClient::new(&url, token_file, HttpClient::default()).unwrap();
@@ -199,7 +199,7 @@ async fn an_annotated_agent_calls_and_polls_after_the_users_token_has_expired() 
     let bob = pair.short_token("bob");
     pair.call("x-procura-user-token", &bob).await.unwrap();
     let carol = pair.short_token("carol");
-    let kept = client.keep(Caller::with_token(carol.as_str())).await;
+    let kept = client.long_task(Caller::with_token(carol.as_str())).await;
     outlive(&carol).await;
 
     for (header, value, user) in [
@@ -221,7 +221,7 @@ async fn an_agent_without_the_annotation_fails_clearly_and_asserts_nobody() {
     let (client, token) = (pair.client(), pair.short_token("alice"));
     let handle = pair.handle_of(&token).await;
     pair.call("x-procura-call", &handle).await.unwrap();
-    let kept = client.keep(Caller::with_token(token.as_str())).await;
+    let kept = client.long_task(Caller::with_token(token.as_str())).await;
     outlive(&token).await;
 
     let (status, body) = pair.call("x-procura-call", &handle).await.unwrap_err();

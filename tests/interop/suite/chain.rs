@@ -72,7 +72,7 @@ async fn ledger(setup: &LocalSetup, mint: &Server) -> String {
     let credentials = Snapshot::load(setup.manifests())
         .unwrap()
         .credentials(&name);
-    let verifier = Verifier::builder(name).credentials(credentials.unwrap());
+    let verifier = Verifier::builder(name).credentials(credentials);
     let verifier = verifier.mint(mint.url("")).build().unwrap();
     serve(
         Guard::builder(verifier)

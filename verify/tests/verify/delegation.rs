@@ -329,6 +329,7 @@ async fn an_unconfirmed_user_keeps_their_owner_and_loses_their_standing() {
         answering(Confirmation::Active).check(&call, None).unwrap(),
     ] {
         assert_eq!((user.origin(), user.issuer()), (&Origin::A2aAsserted, None));
+        assert!(confirmed.is_verified() && !user.is_verified());
         assert_eq!(
             (user.owner(), user.user_memory()),
             (confirmed.owner(), false)

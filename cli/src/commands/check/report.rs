@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use procura_manifests::{Agent, Client, Problem, ServiceAccount, Severity, Snapshot};
+use procura_manifests::{A2aClient, AccountOwner, Agent, Problem, Severity, Snapshot};
 use procura_verify::{AgentName, Timestamp};
 use serde::Serialize;
 
@@ -79,7 +79,7 @@ impl<'a> Report<'a> {
 impl<'a> AgentReport<'a> {
     fn of(agent: &'a Agent, snapshot: &Snapshot) -> Self {
         let account = snapshot.service_account(agent.name().namespace(), agent.service_account());
-        let shared = matches!(account, Some(ServiceAccount::Shared(_)));
+        let shared = matches!(account, Some(AccountOwner::Shared(_)));
         Self {
             name: agent.name(),
             service_account: agent.service_account(),
@@ -95,7 +95,7 @@ impl<'a> AgentReport<'a> {
 }
 
 impl<'a> ClientReport<'a> {
-    fn of(client: &'a Client, shared_account: bool) -> Self {
+    fn of(client: &'a A2aClient, shared_account: bool) -> Self {
         let ready = client.endpoint.is_ok();
         Self {
             name: &client.name,

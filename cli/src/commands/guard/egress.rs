@@ -84,7 +84,7 @@ impl EgressFlags {
         let (agent, secrets_dir) = (policies.agent().clone(), self.secrets_dir.clone());
         let (following, mut client) = (egress.clone(), idle.clone());
         manifests.on_change(move |snapshot| {
-            let targets = Target::all_of(snapshot, &agent, secrets_dir.as_deref());
+            let targets = Target::from_manifests(snapshot, &agent, secrets_dir.as_deref());
             let next = targets
                 .map_err(anyhow::Error::from)
                 .and_then(|targets| Ok(client.with_targets(targets)?));

@@ -17,7 +17,7 @@ pub(super) use self::api::Api;
 #[cfg(feature = "redis")]
 pub use self::redis::RedisCardStore;
 pub(super) use self::settings::{Settings, TOKEN_VARIABLE};
-pub use self::store::{CardStore, StoreError, StoredCard};
+pub use self::store::{CardStore, CardStoreError, StoredCard};
 
 pub(crate) type Registry = cache::Cache<Api>;
 

@@ -9,7 +9,7 @@ use redis::{Cmd, FromRedisValue};
 use serde::{Deserialize, Serialize};
 use url::form_urlencoded::byte_serialize;
 
-use super::{CardId, CardStore, StoreError, StoredCard};
+use super::{CardId, CardStore, CardStoreError, StoredCard};
 use crate::ConfigError;
 use crate::datarobot::Variables;
 
@@ -62,7 +62,7 @@ impl RedisCardStore {
     async fn send<T: FromRedisValue + Send + 'static>(
         &self,
         command: Cmd,
-    ) -> Result<T, StoreError> {
+    ) -> Result<T, CardStoreError> {
         let redis = self.redis.clone();
         let sent = tokio::spawn(async move {
             let command = &command;
@@ -76,7 +76,10 @@ impl RedisCardStore {
 }
 
 impl CardStore for RedisCardStore {
-    fn get<'a>(&'a self, id: &'a CardId) -> BoxFuture<'a, Result<Option<StoredCard>, StoreError>> {
+    fn get<'a>(
+        &'a self,
+        id: &'a CardId,
+    ) -> BoxFuture<'a, Result<Option<StoredCard>, CardStoreError>> {
         Box::pin(async move {
             let json: Option<String> = self.send(self.command("GET", id)).await?;
             json.map(|json| decode(&json)).transpose()
@@ -88,7 +91,7 @@ impl CardStore for RedisCardStore {
         id: &'a CardId,
         card: StoredCard,
         ttl: Duration,
-    ) -> BoxFuture<'a, Result<(), StoreError>> {
+    ) -> BoxFuture<'a, Result<(), CardStoreError>> {
         Box::pin(async move {
             let (shortest, longest) = LIFETIME_MILLIS;
             let lifetime = u64::try_from(ttl.as_millis().clamp(shortest, longest))?;
@@ -98,18 +101,18 @@ impl CardStore for RedisCardStore {
         })
     }
 
-    fn remove<'a>(&'a self, id: &'a CardId) -> BoxFuture<'a, Result<(), StoreError>> {
+    fn remove<'a>(&'a self, id: &'a CardId) -> BoxFuture<'a, Result<(), CardStoreError>> {
         Box::pin(self.send(self.command("DEL", id)))
     }
 }
 
-fn encode(StoredCard { card, fetched_at }: StoredCard) -> Result<String, StoreError> {
+fn encode(StoredCard { card, fetched_at }: StoredCard) -> Result<String, CardStoreError> {
     let fetched_at = fetched_at.duration_since(UNIX_EPOCH)?.as_millis();
     let fetched_at = fetched_at.try_into()?;
     Ok(serde_json::to_string(&Entry { card, fetched_at })?)
 }
 
-fn decode(json: &str) -> Result<StoredCard, StoreError> {
+fn decode(json: &str) -> Result<StoredCard, CardStoreError> {
     let Entry { card, fetched_at } = serde_json::from_str(json)?;
     let fetched_at: SystemTime = UNIX_EPOCH
         .checked_add(Duration::from_millis(fetched_at))

@@ -11,7 +11,7 @@ use super::CardId;
 const PATIENCE: Duration = Duration::from_millis(200);
 
 /// Why a [`CardStore`] could not answer. It is logged, so it must hold no secret.
-pub type StoreError = Box<dyn std::error::Error + Send + Sync>;
+pub type CardStoreError = Box<dyn std::error::Error + Send + Sync>;
 
 /// A card in a [`CardStore`].
 #[derive(Clone, Debug)]
@@ -35,7 +35,10 @@ impl StoredCard {
 /// It only saves requests: an operation that fails or takes over 200 ms is logged and skipped.
 pub trait CardStore: Send + Sync {
     /// The card stored under `id`.
-    fn get<'a>(&'a self, id: &'a CardId) -> BoxFuture<'a, Result<Option<StoredCard>, StoreError>>;
+    fn get<'a>(
+        &'a self,
+        id: &'a CardId,
+    ) -> BoxFuture<'a, Result<Option<StoredCard>, CardStoreError>>;
 
     /// Stores a card, which is of no use after `ttl`.
     fn put<'a>(
@@ -43,13 +46,15 @@ pub trait CardStore: Send + Sync {
         id: &'a CardId,
         card: StoredCard,
         ttl: Duration,
-    ) -> BoxFuture<'a, Result<(), StoreError>>;
+    ) -> BoxFuture<'a, Result<(), CardStoreError>>;
 
     /// Removes the card of an agent that the registry no longer has.
-    fn remove<'a>(&'a self, id: &'a CardId) -> BoxFuture<'a, Result<(), StoreError>>;
+    fn remove<'a>(&'a self, id: &'a CardId) -> BoxFuture<'a, Result<(), CardStoreError>>;
 }
 
-pub(super) async fn best_effort<T>(operation: BoxFuture<'_, Result<T, StoreError>>) -> Option<T> {
+pub(super) async fn best_effort<T>(
+    operation: BoxFuture<'_, Result<T, CardStoreError>>,
+) -> Option<T> {
     let outcome = tokio::time::timeout(PATIENCE, operation).await;
     outcome
         .unwrap_or_else(|elapsed| Err(elapsed.into()))

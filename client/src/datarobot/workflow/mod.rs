@@ -52,7 +52,7 @@ impl Workflow {
 
     /// Lets a card send `DATAROBOT_API_TOKEN`, or a caller's token for exchange, to this origin.
     #[must_use]
-    pub fn trust_origin(mut self, url: &Url) -> Self {
+    pub fn trusted_origin(mut self, url: &Url) -> Self {
         self.trusted_origins.push(url.origin());
         self
     }

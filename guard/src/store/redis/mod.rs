@@ -6,8 +6,8 @@ use procura_redis::Redis;
 use procura_verify::{AgentName, Timestamp};
 use redis::{FromRedisValue, ParsingError, Script, ToRedisArgs, Value};
 
-use super::{Store, StoreError, StoreFuture, TaskQuery, TaskRecords};
-use crate::ownership::Conversation;
+use super::{ConversationStore, StoreError, StoreFuture, TaskQuery, TaskRecords};
+use crate::ownership::ConversationRecord;
 
 static SCRIPT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("records.lua")));
 
@@ -52,7 +52,7 @@ impl RedisStore {
         operation: &str,
         id: &str,
         now: Timestamp,
-    ) -> Result<Option<Conversation>, StoreError> {
+    ) -> Result<Option<ConversationRecord>, StoreError> {
         let found: Option<Stored> = self.run(operation, now, id).await?;
         Ok(found.map(|Stored(conversation)| conversation))
     }
@@ -78,29 +78,29 @@ impl RedisStore {
     }
 }
 
-impl Store for RedisStore {
+impl ConversationStore for RedisStore {
     fn conversation<'a>(
         &'a self,
         id: &'a str,
         now: Timestamp,
-    ) -> StoreFuture<'a, Option<Conversation>> {
+    ) -> StoreFuture<'a, Option<ConversationRecord>> {
         Box::pin(self.find("conversation", id, now))
     }
 
-    fn conversation_of<'a>(
+    fn conversation_of_task<'a>(
         &'a self,
         task: &'a str,
         now: Timestamp,
-    ) -> StoreFuture<'a, Option<Conversation>> {
+    ) -> StoreFuture<'a, Option<ConversationRecord>> {
         Box::pin(self.find("conversation_of", task, now))
     }
 
     fn claim<'a>(
         &'a self,
-        conversation: Conversation,
+        conversation: ConversationRecord,
         task: Option<&'a str>,
         now: Timestamp,
-    ) -> StoreFuture<'a, Conversation> {
+    ) -> StoreFuture<'a, ConversationRecord> {
         Box::pin(async move {
             let expires = conversation.expires_at.unix().to_string();
             let fields = [
@@ -131,12 +131,12 @@ impl Store for RedisStore {
 }
 
 /// A conversation as the script returns it.
-struct Stored(Conversation);
+struct Stored(ConversationRecord);
 
 impl FromRedisValue for Stored {
     fn from_redis_value(value: Value) -> Result<Self, ParsingError> {
         let (id, owner, actor, origin, alias, expires) = redis::from_redis_value(value)?;
-        Ok(Self(Conversation {
+        Ok(Self(ConversationRecord {
             id,
             owner,
             actor,

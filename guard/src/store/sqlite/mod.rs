@@ -18,8 +18,8 @@ use rusqlite::Connection;
 use tower::BoxError;
 
 use self::batch::{Access, Batcher};
-use super::{Store, StoreError, StoreFuture, TaskQuery, TaskRecords};
-use crate::ownership::Conversation;
+use super::{ConversationStore, StoreError, StoreFuture, TaskQuery, TaskRecords};
+use crate::ownership::ConversationRecord;
 
 const SECONDS_BETWEEN_SWEEPS: i64 = 60;
 
@@ -56,27 +56,35 @@ impl SqliteStore {
     }
 }
 
-impl Store for SqliteStore {
-    fn conversation(&self, id: &str, now: Timestamp) -> StoreFuture<'_, Option<Conversation>> {
+impl ConversationStore for SqliteStore {
+    fn conversation(
+        &self,
+        id: &str,
+        now: Timestamp,
+    ) -> StoreFuture<'_, Option<ConversationRecord>> {
         let id = id.to_owned();
         self.batcher.run(Access::Read, move |db| {
             Ok(queries::conversation(db, &id, now)?.map(|row| row.conversation))
         })
     }
 
-    fn conversation_of(&self, task: &str, now: Timestamp) -> StoreFuture<'_, Option<Conversation>> {
+    fn conversation_of_task(
+        &self,
+        task: &str,
+        now: Timestamp,
+    ) -> StoreFuture<'_, Option<ConversationRecord>> {
         let task = task.to_owned();
         self.batcher.run(Access::Read, move |db| {
-            queries::conversation_of(db, &task, now)
+            queries::conversation_of_task(db, &task, now)
         })
     }
 
     fn claim(
         &self,
-        conversation: Conversation,
+        conversation: ConversationRecord,
         task: Option<&str>,
         now: Timestamp,
-    ) -> StoreFuture<'_, Conversation> {
+    ) -> StoreFuture<'_, ConversationRecord> {
         let task = task.map(str::to_owned);
         let next_sweep = Arc::clone(&self.next_sweep);
         self.batcher.run(Access::Write, move |db| {

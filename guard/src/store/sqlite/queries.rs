@@ -4,7 +4,7 @@ use procura_verify::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Params, Result, named_params, params};
 
 use crate::{
-    ownership::Conversation,
+    ownership::ConversationRecord,
     store::{TaskQuery, TaskRecords},
 };
 
@@ -20,7 +20,7 @@ const BY_TASK: &str = "
 
 pub(super) struct Row {
     number: i64,
-    pub(super) conversation: Conversation,
+    pub(super) conversation: ConversationRecord,
 }
 
 impl Row {
@@ -29,7 +29,7 @@ impl Row {
             .query_row([key], |row| {
                 Ok(Self {
                     number: row.get(0)?,
-                    conversation: Conversation {
+                    conversation: ConversationRecord {
                         id: row.get(1)?,
                         owner: row.get(2)?,
                         actor: row.get(3)?,
@@ -64,21 +64,21 @@ pub(super) fn conversation(db: &Connection, id: &str, now: Timestamp) -> Result<
     Ok(Row::find(db, BY_ID, id)?.filter(|row| row.is_live(now)))
 }
 
-pub(super) fn conversation_of(
+pub(super) fn conversation_of_task(
     db: &Connection,
     task: &str,
     now: Timestamp,
-) -> Result<Option<Conversation>> {
+) -> Result<Option<ConversationRecord>> {
     let row = Row::find(db, BY_TASK, task)?.filter(|row| row.is_live(now));
     Ok(row.map(|row| row.conversation))
 }
 
 pub(super) fn claim(
     db: &Connection,
-    proposed: Conversation,
+    proposed: ConversationRecord,
     task: Option<&str>,
     now: Timestamp,
-) -> Result<Conversation> {
+) -> Result<ConversationRecord> {
     if let Some(task) = task
         && let Some(row) = Row::find_or_clear(db, BY_TASK, task, now)?
     {
@@ -96,8 +96,8 @@ pub(super) fn claim(
     Ok(row.conversation)
 }
 
-fn insert(db: &Connection, conversation: Conversation) -> Result<Row> {
-    let Conversation {
+fn insert(db: &Connection, conversation: ConversationRecord) -> Result<Row> {
+    let ConversationRecord {
         id,
         owner,
         actor,
@@ -178,7 +178,7 @@ impl From<TaskQuery<'_>> for Listing {
 
 impl Listing {
     pub(super) fn run(&self, db: &Connection, now: Timestamp) -> Result<TaskRecords> {
-        // The test of `actor` is `Caller::may_continue`.
+        // The test of `actor` is `Party::may_continue`.
         let mut statement = db.prepare_cached(
             "WITH own AS MATERIALIZED (
                  SELECT tasks.number, tasks.id

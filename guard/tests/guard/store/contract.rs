@@ -1,10 +1,10 @@
-//! The contract of [`Store`]. Times start from the real present, since a store may also expire
+//! The contract of [`ConversationStore`]. Times start from the real present, since a store may also expire
 //! records by its own clock.
 
 use std::{sync::LazyLock, time::Duration};
 
 use futures_util::future::join_all;
-use procura_guard::{Caller, Conversation, Store, TaskQuery, TaskRecords};
+use procura_guard::{ConversationRecord, ConversationStore, Party, TaskQuery, TaskRecords};
 use procura_verify::Timestamp;
 
 /// Makes a test of each function below, for the empty store that `$open` gives. The
@@ -42,8 +42,8 @@ pub(super) fn hour(hours: u64) -> Timestamp {
 }
 
 /// A record that lasts until hour 10.
-pub(super) fn record(id: &str, owner: &str, actor: Option<&str>) -> Conversation {
-    Conversation {
+pub(super) fn record(id: &str, owner: &str, actor: Option<&str>) -> ConversationRecord {
+    ConversationRecord {
         id: id.into(),
         owner: owner.into(),
         actor: actor.map(Into::into),
@@ -53,22 +53,34 @@ pub(super) fn record(id: &str, owner: &str, actor: Option<&str>) -> Conversation
     }
 }
 
-async fn claim(store: &impl Store, record: &Conversation, task: &str) -> Conversation {
+async fn claim(
+    store: &impl ConversationStore,
+    record: &ConversationRecord,
+    task: &str,
+) -> ConversationRecord {
     let claimed = store.claim(record.clone(), Some(task), hour(0));
     claimed.await.unwrap()
 }
 
-async fn conversation(store: &impl Store, id: &str, at: u64) -> Option<Conversation> {
+async fn conversation(
+    store: &impl ConversationStore,
+    id: &str,
+    at: u64,
+) -> Option<ConversationRecord> {
     store.conversation(id, hour(at)).await.unwrap()
 }
 
-async fn conversation_of(store: &impl Store, task: &str, at: u64) -> Option<Conversation> {
-    store.conversation_of(task, hour(at)).await.unwrap()
+async fn conversation_of_task(
+    store: &impl ConversationStore,
+    task: &str,
+    at: u64,
+) -> Option<ConversationRecord> {
+    store.conversation_of_task(task, hour(at)).await.unwrap()
 }
 
 pub(super) fn all_of<'a>(owner: &'a str, actor: Option<&'a str>) -> TaskQuery<'a> {
     TaskQuery::new(
-        Caller {
+        Party {
             owner,
             actor,
             origin: "oidc",
@@ -77,24 +89,24 @@ pub(super) fn all_of<'a>(owner: &'a str, actor: Option<&'a str>) -> TaskQuery<'a
     )
 }
 
-async fn list(store: &impl Store, query: TaskQuery<'_>, at: u64) -> TaskRecords {
+async fn list(store: &impl ConversationStore, query: TaskQuery<'_>, at: u64) -> TaskRecords {
     store.tasks(query, hour(at)).await.unwrap()
 }
 
-pub(super) async fn a_claim_is_found_by_conversation_and_by_task(store: &impl Store) {
-    let alice = Conversation {
+pub(super) async fn a_claim_is_found_by_conversation_and_by_task(store: &impl ConversationStore) {
+    let alice = ConversationRecord {
         alias: Some("default".into()),
         ..record("c", "alice", Some("prod/a"))
     };
     assert_eq!(conversation(store, "c", 0).await, None);
     assert_eq!(claim(store, &alice, "t").await, alice);
     assert_eq!(conversation(store, "c", 0).await.unwrap(), alice);
-    assert_eq!(conversation_of(store, "t", 0).await.unwrap(), alice);
+    assert_eq!(conversation_of_task(store, "t", 0).await.unwrap(), alice);
     assert_eq!(conversation(store, "t", 0).await, None);
-    assert_eq!(conversation_of(store, "c", 0).await, None);
+    assert_eq!(conversation_of_task(store, "c", 0).await, None);
 }
 
-pub(super) async fn the_first_claim_stands(store: &impl Store) {
+pub(super) async fn the_first_claim_stands(store: &impl ConversationStore) {
     let first = record("c", "alice", None);
     let claimed = store.claim(first.clone(), None, hour(0));
     assert_eq!(claimed.await.unwrap(), first);
@@ -103,54 +115,58 @@ pub(super) async fn the_first_claim_stands(store: &impl Store) {
         record("c", "alice", Some("prod/a")),
     ] {
         assert_eq!(claim(store, &rival, "t").await, first);
-        assert_eq!(conversation_of(store, "t", 0).await, None);
+        assert_eq!(conversation_of_task(store, "t", 0).await, None);
     }
     assert_eq!(claim(store, &first, "t").await, first);
-    assert_eq!(conversation_of(store, "t", 0).await.unwrap(), first);
+    assert_eq!(conversation_of_task(store, "t", 0).await.unwrap(), first);
 }
 
-pub(super) async fn a_task_stays_in_its_first_conversation(store: &impl Store) {
+pub(super) async fn a_task_stays_in_its_first_conversation(store: &impl ConversationStore) {
     let first = record("c1", "alice", None);
     claim(store, &first, "t").await;
     assert_eq!(claim(store, &record("c2", "bob", None), "t").await, first);
     assert_eq!(conversation(store, "c2", 0).await, None);
 }
 
-pub(super) async fn one_of_many_racing_claims_wins(store: &impl Store) {
+pub(super) async fn one_of_many_racing_claims_wins(store: &impl ConversationStore) {
     let rivals: Vec<_> = (0..50).map(|n| record("c", &n.to_string(), None)).collect();
     let answers = join_all(rivals.iter().map(|rival| claim(store, rival, &rival.owner))).await;
     let winner = conversation(store, "c", 0).await.unwrap();
     assert!(answers.iter().all(|answer| *answer == winner));
     for rival in rivals {
-        let joined = conversation_of(store, &rival.owner, 0).await.is_some();
+        let joined = conversation_of_task(store, &rival.owner, 0).await.is_some();
         assert_eq!(joined, rival == winner);
     }
 }
 
-pub(super) async fn an_expired_conversation_takes_its_tasks_with_it(store: &impl Store) {
+pub(super) async fn an_expired_conversation_takes_its_tasks_with_it(
+    store: &impl ConversationStore,
+) {
     claim(store, &record("c", "alice", None), "old").await;
     claim(store, &record("c", "alice", None), "reused").await;
-    assert!(conversation_of(store, "old", 9).await.is_some());
+    assert!(conversation_of_task(store, "old", 9).await.is_some());
     assert_eq!(conversation(store, "c", 10).await, None);
-    assert_eq!(conversation_of(store, "old", 10).await, None);
+    assert_eq!(conversation_of_task(store, "old", 10).await, None);
     assert_eq!(list(store, all_of("alice", None), 10).await.total, 0);
 
-    let bob = Conversation {
+    let bob = ConversationRecord {
         expires_at: hour(20),
         ..record("c", "bob", None)
     };
     let claimed = store.claim(bob.clone(), Some("reused"), hour(10));
     assert_eq!(claimed.await.unwrap(), bob);
-    assert_eq!(conversation_of(store, "old", 10).await, None);
+    assert_eq!(conversation_of_task(store, "old", 10).await, None);
     assert_eq!(list(store, all_of("bob", None), 10).await.ids, ["reused"]);
     assert_eq!(list(store, all_of("alice", None), 10).await.total, 0);
 }
 
-pub(super) async fn expiry_moves_only_forward_and_only_while_in_date(store: &impl Store) {
+pub(super) async fn expiry_moves_only_forward_and_only_while_in_date(
+    store: &impl ConversationStore,
+) {
     claim(store, &record("c", "alice", None), "t").await;
     store.extend("c", hour(20), hour(9)).await.unwrap();
     store.extend("c", hour(15), hour(9)).await.unwrap();
-    let extended = conversation_of(store, "t", 19).await.unwrap();
+    let extended = conversation_of_task(store, "t", 19).await.unwrap();
     assert_eq!(extended.expires_at, hour(20));
     assert_eq!(list(store, all_of("alice", None), 19).await.ids, ["t"]);
 
@@ -160,7 +176,7 @@ pub(super) async fn expiry_moves_only_forward_and_only_while_in_date(store: &imp
     assert_eq!(conversation(store, "unknown", 20).await, None);
 }
 
-pub(super) async fn ids_and_owners_are_only_text(store: &impl Store) {
+pub(super) async fn ids_and_owners_are_only_text(store: &impl ConversationStore) {
     let texts = [
         "a",
         "A",
@@ -180,12 +196,15 @@ pub(super) async fn ids_and_owners_are_only_text(store: &impl Store) {
         assert_eq!(claim(store, &own, text).await, own);
     }
     for text in texts {
-        assert_eq!(conversation_of(store, text, 0).await.unwrap().owner, text);
+        assert_eq!(
+            conversation_of_task(store, text, 0).await.unwrap().owner,
+            text
+        );
         assert_eq!(list(store, all_of(text, None), 0).await.ids, [text]);
     }
 }
 
-pub(super) async fn a_listing_holds_what_its_caller_may_continue(store: &impl Store) {
+pub(super) async fn a_listing_holds_what_its_caller_may_continue(store: &impl ConversationStore) {
     let records = [
         record("direct", "alice", None),
         record("by-a", "alice", Some("prod/a")),
@@ -211,7 +230,7 @@ pub(super) async fn a_listing_holds_what_its_caller_may_continue(store: &impl St
     }
 }
 
-pub(super) async fn pages_cover_a_listing_once(store: &impl Store) {
+pub(super) async fn pages_cover_a_listing_once(store: &impl ConversationStore) {
     for n in 0..5 {
         let own = record(&format!("c{}", n % 2), "alice", None);
         claim(store, &own, &format!("t{n}")).await;

@@ -1,4 +1,4 @@
-//! What every [`procura_guard::Store`] must do, and what only one kind does. `tests/interop` holds
+//! What every [`procura_guard::ConversationStore`] must do, and what only one kind does. `tests/interop` holds
 //! Redis to the same contract.
 
 mod contract;

@@ -1,5 +1,5 @@
 use futures_util::future::try_join_all;
-use procura_guard::{Conversation, SqliteStore, Store};
+use procura_guard::{ConversationRecord, ConversationStore, SqliteStore};
 use rusqlite::Connection;
 use tempfile::{TempDir, tempdir};
 
@@ -47,7 +47,7 @@ async fn claims_sweep_away_expired_rows() {
         .map(|id| store.claim(record(id, "alice", None), Some(id), hour(0)));
     try_join_all(claims).await.unwrap();
     for id in ["x", "y", "z"] {
-        let later = Conversation {
+        let later = ConversationRecord {
             expires_at: hour(20),
             ..record(id, "bob", None)
         };

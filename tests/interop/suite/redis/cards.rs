@@ -91,16 +91,20 @@ async fn a_redis_that_fails_or_stalls_costs_a_lookup_only_a_warning() {
 async fn a_stored_card_keeps_its_fetch_time_until_it_expires_or_is_removed() {
     let redis = RedisServer::running().await;
     let variables = Variables::from_iter([("WORKLOAD_ID", "one")]);
-    let store = RedisCardStore::new(Redis::new(&redis.url(), None).unwrap(), &variables).unwrap();
+    let store = RedisCardStore::new(
+        Redis::new(&redis.url(), &Default::default()).unwrap(),
+        &variables,
+    )
+    .unwrap();
     let id = |kind| CardId {
         kind,
         value: "helper".into(),
     };
     let (id, other_kind) = (id(IdKind::External), id(IdKind::Workload));
-    let stored = StoredCard {
-        card: Card::try_from(card()).unwrap(),
-        fetched_at: UNIX_EPOCH + Duration::from_millis(1_800_000_000_123),
-    };
+    let stored = StoredCard::new(
+        Card::try_from(card()).unwrap(),
+        UNIX_EPOCH + Duration::from_millis(1_800_000_000_123),
+    );
     for ttl in [Duration::ZERO, Duration::MAX, Duration::from_hours(1)] {
         store.put(&id, stored.clone(), ttl).await.unwrap();
     }

@@ -3,7 +3,7 @@
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use futures_util::future::join_all;
-use procura_guard::{Redis, RedisStore, Store};
+use procura_guard::{ConversationStore, Redis, RedisStore};
 use procura_interop::RedisServer;
 use procura_tests::{LocalSetup, Server, eventually, http_client, procura, run, serve};
 use procura_verify::Timestamp;
@@ -159,7 +159,7 @@ async fn use_on_one_replica_keeps_a_record_alive_on_the_other() {
     assert_eq!(brief.send("alice", None, "idle/1").await, Served);
 
     let agent = "demo/billing".parse().unwrap();
-    let store = RedisStore::new(Redis::new(&url, None).unwrap(), &agent);
+    let store = RedisStore::new(Redis::new(&url, &Default::default()).unwrap(), &agent);
     eventually("the idle record to expire", async || {
         let found = store.conversation("idle", Timestamp::now()).await.unwrap();
         found.is_none().then_some(())

@@ -1,7 +1,7 @@
 //! The store's contract, and what only Redis can do to it.
 
 use futures_util::future::try_join_all;
-use procura_guard::{Conversation, Redis, RedisStore, Store};
+use procura_guard::{ConversationRecord, ConversationStore, Redis, RedisStore};
 use procura_interop::RedisServer;
 
 use super::contract::{self, all_of, hour, record};
@@ -9,7 +9,10 @@ use super::contract::{self, all_of, hour, record};
 const PREFIX: &str = "procura:{prod/billing}";
 
 fn open(url: &str, agent: &str) -> RedisStore {
-    RedisStore::new(Redis::new(url, None).unwrap(), &agent.parse().unwrap())
+    RedisStore::new(
+        Redis::new(url, &Default::default()).unwrap(),
+        &agent.parse().unwrap(),
+    )
 }
 
 async fn fresh() -> (RedisStore, RedisServer) {
@@ -18,7 +21,7 @@ async fn fresh() -> (RedisStore, RedisServer) {
 }
 
 /// Alice's claim of a conversation and a task with this id, or the text of its error.
-async fn claim(store: &RedisStore, id: &str) -> Result<Conversation, String> {
+async fn claim(store: &RedisStore, id: &str) -> Result<ConversationRecord, String> {
     let claimed = store.claim(record(id, "alice", None), Some(id), hour(0));
     claimed.await.map_err(|error| error.to_string())
 }
@@ -53,7 +56,7 @@ async fn every_key_of_a_record_expires_with_it() {
     store.extend("c", hour(20), hour(0)).await.unwrap();
     assert_eq!(hours_left(), expected.replace("10", "20"));
 
-    let later = Conversation {
+    let later = ConversationRecord {
         expires_at: hour(40),
         ..record("later", "alice", None)
     };
@@ -89,7 +92,10 @@ async fn what_outlives_an_evicted_conversation_grants_nothing() {
     server.ask::<()>(&format!("DEL {PREFIX}:conversation:c"));
     let bob = record("c", "bob", None);
     store.claim(bob, Some("of-bob"), hour(0)).await.unwrap();
-    assert_eq!(store.conversation_of("c", hour(0)).await.unwrap(), None);
+    assert_eq!(
+        store.conversation_of_task("c", hour(0)).await.unwrap(),
+        None
+    );
     for (owner, ids) in [("alice", &[][..]), ("bob", &["of-bob"])] {
         let listed = store.tasks(all_of(owner, None), hour(0)).await;
         assert_eq!(listed.unwrap().ids, ids);

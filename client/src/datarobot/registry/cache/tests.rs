@@ -8,7 +8,7 @@ use tokio::time::{advance, sleep};
 
 use super::refresh::pause;
 use super::*;
-use crate::datarobot::{IdKind, StoreError};
+use crate::datarobot::{CardStoreError, IdKind};
 
 const OWNER: Option<&str> = None;
 
@@ -66,7 +66,10 @@ struct FakeStore {
 }
 
 impl CardStore for FakeStore {
-    fn get<'a>(&'a self, id: &'a CardId) -> BoxFuture<'a, Result<Option<StoredCard>, StoreError>> {
+    fn get<'a>(
+        &'a self,
+        id: &'a CardId,
+    ) -> BoxFuture<'a, Result<Option<StoredCard>, CardStoreError>> {
         if self.hangs {
             return std::future::pending().boxed();
         }
@@ -78,12 +81,12 @@ impl CardStore for FakeStore {
         id: &'a CardId,
         card: StoredCard,
         _: Duration,
-    ) -> BoxFuture<'a, Result<(), StoreError>> {
+    ) -> BoxFuture<'a, Result<(), CardStoreError>> {
         self.cards.lock().insert(id.clone(), card);
         async { Ok(()) }.boxed()
     }
 
-    fn remove<'a>(&'a self, id: &'a CardId) -> BoxFuture<'a, Result<(), StoreError>> {
+    fn remove<'a>(&'a self, id: &'a CardId) -> BoxFuture<'a, Result<(), CardStoreError>> {
         self.cards.lock().remove(id);
         async { Ok(()) }.boxed()
     }

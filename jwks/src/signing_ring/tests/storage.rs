@@ -6,7 +6,7 @@ use tempfile::{TempDir, tempdir};
 use tokio::task::JoinSet;
 
 use super::*;
-use crate::ring::{FileKeyStore, KeyRole, RingError};
+use crate::signing_ring::{FileKeyStore, KeyRole, RingError};
 
 /// Version 1 of the format, around the Ed25519 keys whose seeds are all ones, twos and threes.
 fn version_1() -> Value {
@@ -70,7 +70,7 @@ async fn version_1_is_read_and_written() {
         ]
     );
 
-    let written = crate::ring::format::encode(&ring).unwrap();
+    let written = crate::signing_ring::format::encode(&ring).unwrap();
     let written = secrecy::ExposeSecret::expose_secret(&written);
     assert_eq!(serde_json::from_slice::<Value>(written).unwrap(), sample);
 }

@@ -7,7 +7,7 @@
 //! ```
 //! use std::time::Duration;
 //!
-//! use procura_jwks::ring::{FileKeyStore, RotationPolicy, SigningRing};
+//! use procura_jwks::signing_ring::{FileKeyStore, RotationPolicy, SigningRing};
 //! use procura_jwks::{Algorithm, Clock};
 //!
 //! # #[tokio::main(flavor = "current_thread")]

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::ring::{MemoryKeyStore, RingError};
+use crate::signing_ring::{MemoryKeyStore, RingError};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -80,7 +80,7 @@ async fn keys_rotate_after_a_day_and_only_once_for_all_replicas() {
     let mut other = Server::start(store.clone(), &time).await;
     let before = key_ids(&store).await;
 
-    time.pass(crate::ring::key_ring::ROTATION_PERIOD - SECOND);
+    time.pass(crate::signing_ring::key_ring::ROTATION_PERIOD - SECOND);
     one.sync().await;
     assert_eq!(one.key_id(), before[0]);
 
