@@ -1,6 +1,6 @@
 //! A namespace's policies, indexed by what they select, and how their verdicts combine.
 
-use std::cell::OnceCell;
+use std::cell::{LazyCell, OnceCell};
 use std::collections::HashMap;
 
 use http::HeaderName;
@@ -143,10 +143,11 @@ impl PolicySet {
         let inputs = (policies.clone().flat_map(|policy| &policy.rules))
             .fold(Inputs::default(), |all, rules| all | rules.inputs);
         let identity = call.identity.fields();
-        let identity_value = identity.to_value(terms.agent);
+        let identity_value = LazyCell::new(|| identity.to_value(terms.agent));
+        let identity_for_cel = inputs.identity.then(|| identity_value.clone());
         let question = OnceCell::new();
         self.cel
-            .with_scope(inputs, call, &identity_value, body, |scope| {
+            .with_scope(inputs, call, identity_for_cel, body, |scope| {
                 let facts = Facts {
                     identity: &identity,
                     scope,

@@ -70,7 +70,7 @@ impl TargetFlags {
             (Some(path), _) => {
                 ensure!(
                     !self.source.is_given(),
-                    "give --workflow or --manifests, not both"
+                    "give --workflow or --manifests, not both; PROCURA_WORKFLOW and PROCURA_MANIFESTS count too"
                 );
                 ensure!(
                     !matches!(unmatched, Some(Unmatched::Deny)),

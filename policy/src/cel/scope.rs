@@ -42,7 +42,7 @@ impl Environment {
         &self,
         inputs: Inputs,
         call: &Call<'_>,
-        identity: &Value,
+        identity: Option<Value>,
         body: impl FnOnce() -> Json,
         evaluate: impl FnOnce(&Scope<'_>) -> T,
     ) -> T {
@@ -51,7 +51,6 @@ impl Environment {
             Json::Null => HashMap::<String, Value>::new().into(),
             body => from_json(body),
         });
-        let identity = inputs.identity.then(|| identity.clone());
         let tool = Some(HashMap::from([("name", call.tool)]).into());
 
         let deadline = Deadline::after(TIME_LIMIT);
