@@ -32,6 +32,7 @@
 //! | `egress` | on | The client behind a loopback listener, for agents in other languages |
 //! | `datarobot` | on | `workflow.yaml`, its auth providers, and the registry of agent cards |
 //! | `redis` | off | A cache of the registry's cards that replicas share |
+//! | `tls-aws-lc`, `tls-ring` | off | HTTPS. Choose the rustls provider that your program uses already, or else the first |
 
 mod agent;
 mod builder;

@@ -8,7 +8,8 @@ use bytes::Bytes;
 use http::header::{AUTHORIZATION, LOCATION};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use procura_a2a::Request;
-use procura_jwks::{ExtraRoots, plumbing::Pools};
+use procura_jwks::ExtraRoots;
+use procura_jwks::plumbing::{Pools, require_tls};
 use procura_verify::{HttpClient, header::DELEGATION};
 use reqwest::Response;
 use url::Url;
@@ -57,9 +58,13 @@ impl Transport {
         }
     }
 
-    fn pool(&self, url: &Url) -> reqwest::Result<&reqwest::Client> {
-        let needs_tls = url.scheme() == "https" || self.proxies_plain_http;
-        self.pools.get(needs_tls, self.use_proxies)
+    fn pool(&self, url: &Url) -> Result<&reqwest::Client, Failure> {
+        let is_https = url.scheme() == "https";
+        if is_https {
+            require_tls().map_err(|cause| Failure::Connection(cause.to_string()))?;
+        }
+        let needs_tls = is_https || self.proxies_plain_http;
+        (self.pools.get(needs_tls, self.use_proxies)).map_err(Failure::connection)
     }
 
     /// Sends `request` with `added` in place of its headers of the same names.
@@ -77,7 +82,7 @@ impl Transport {
             *attempt.headers_mut() = request.headers.clone();
             attempt.headers_mut().extend(added.clone());
             *attempt.body_mut() = (!request.body.is_empty()).then(|| request.body.clone().into());
-            let pool = self.pool(&request.url).map_err(Failure::connection)?;
+            let pool = self.pool(&request.url)?;
             let mut response = pool.execute(attempt).await.map_err(Failure::connection)?;
 
             let Some(location) = redirect_location(&response) else {

@@ -19,6 +19,13 @@
 //! ```
 //!
 //! Around a [`Proxy`], the same layer is a sidecar for an agent in any language.
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `policy` | on | ToolPolicies for each call |
+//! | `sqlite` | on | Records in an embedded database |
+//! | `redis` | off | Records that replicas share |
+//! | `tls-aws-lc`, `tls-ring` | off | HTTPS. Choose the rustls provider that your program uses already, or else the first |
 
 mod builder;
 mod gate;

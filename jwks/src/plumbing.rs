@@ -7,7 +7,7 @@ use std::net::IpAddr;
 use aws_lc_rs::digest::{Context, SHA256};
 
 #[cfg(feature = "remote")]
-pub use crate::remote::Pools;
+pub use crate::remote::{Pools, install_tls_provider, require_tls};
 
 /// The SHA-256 of a list. Each part follows its length, so no two lists hash alike.
 ///

@@ -29,6 +29,11 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `kubernetes` | off | Token reviews, agents and keys from a cluster |
+//! | `tls-aws-lc`, `tls-ring` | off | HTTPS. Choose the rustls provider that your program uses already, or else the first |
 
 mod assertion;
 mod audit;

@@ -2,6 +2,7 @@
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use procura_jwks::ExtraRoots;
+use procura_jwks::plumbing::{install_tls_provider, require_tls};
 use redis::{Client, TlsCertificates};
 use url::Url;
 
@@ -24,8 +25,8 @@ pub(crate) fn client(url: &str, roots: &ExtraRoots) -> Result<Client, RedisSetti
     let url = Url::parse(url).ok().filter(is_plain);
     let url = url.ok_or(RedisSettingsError::Url)?;
     let client = if url.scheme() == "rediss" {
-        // `redis` takes the process's provider, and rustls panics if it has two to choose from.
-        let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        require_tls().map_err(|cause| RedisSettingsError::Unusable(cause.to_string()))?;
+        install_tls_provider();
         let certificates = TlsCertificates {
             client_tls: None,
             root_cert: (!roots.pem().is_empty()).then(|| with_system_roots(roots.pem())),

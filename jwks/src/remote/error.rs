@@ -20,6 +20,10 @@ pub enum FetchError {
     Insecure(String),
     #[error("a URL for keys or tokens must not hold a user name or a password")]
     CredentialsInUrl,
+    #[error(
+        "this program is built without TLS: turn on Procura's cargo feature `tls-aws-lc`, or `tls-ring` if it uses rustls with ring"
+    )]
+    NoTls,
     #[error("the CA file must hold at least one certificate in PEM")]
     InvalidCa,
     #[error("cannot read {location}: {cause}")]

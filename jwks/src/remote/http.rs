@@ -6,7 +6,7 @@ use std::time::Duration;
 use reqwest::{Method, RequestBuilder, Response};
 use url::Url;
 
-use super::Pools;
+use super::{Pools, require_tls};
 use crate::plumbing::is_loopback;
 use crate::{ExtraRoots, FetchError};
 
@@ -15,7 +15,7 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 /// An HTTP client that follows no redirect and gives up after 5 s.
 ///
 /// It speaks HTTPS, or plain HTTP to loopback and to Kubernetes Service names. Those two never go
-/// through a proxy.
+/// through a proxy. HTTPS needs the feature `tls-aws-lc` or `tls-ring`.
 #[derive(Clone, Debug)]
 pub struct HttpClient(Arc<Pools>);
 
@@ -35,7 +35,8 @@ impl Route {
         });
         let is_tls = url.scheme() == "https";
         match (url.scheme(), is_local) {
-            ("https", _) | ("http", true) => Ok(Self { is_tls, is_local }),
+            ("https", _) => require_tls().map(|()| Self { is_tls, is_local }),
+            ("http", true) => Ok(Self { is_tls, is_local }),
             // With no scheme before it, `user:password@host` parses as the scheme `user`.
             _ if url.as_str().contains('@') => Err(FetchError::CredentialsInUrl),
             _ => Err(FetchError::Insecure(url.to_string())),

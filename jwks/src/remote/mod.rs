@@ -6,6 +6,7 @@ mod location;
 mod pools;
 mod refresher;
 mod roots;
+mod tls;
 
 pub use error::FetchError;
 pub use http::HttpClient;
@@ -13,3 +14,4 @@ pub use location::KeyLocation;
 pub use pools::Pools;
 pub(crate) use refresher::Refresher;
 pub use roots::ExtraRoots;
+pub use tls::{install_tls_provider, require_tls};

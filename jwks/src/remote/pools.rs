@@ -6,6 +6,7 @@ use std::time::Duration;
 use reqwest::Client;
 use reqwest::redirect::Policy;
 
+use super::tls::trusting;
 use crate::ExtraRoots;
 
 /// Each pool is built on first use: reading the system's CAs is slow, and fails where it has none.
@@ -33,7 +34,6 @@ impl Pools {
             return Ok(client);
         }
         let mut builder = Client::builder()
-            .tls_backend_rustls()
             .redirect(Policy::none())
             .user_agent(concat!("procura/", env!("CARGO_PKG_VERSION")));
         if let Some(timeout) = self.timeout {
@@ -42,13 +42,7 @@ impl Pools {
         if !proxies {
             builder = builder.no_proxy();
         }
-        let client = if tls {
-            builder
-                .tls_certs_merge(self.roots.certificates.clone())
-                .build()?
-        } else {
-            builder.tls_certs_only([]).build()?
-        };
+        let client = trusting(builder, tls.then_some(&self.roots))?.build()?;
         Ok(slot.get_or_init(|| client))
     }
 }
