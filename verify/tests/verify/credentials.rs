@@ -142,6 +142,17 @@ fn a_header_that_the_proxy_was_told_not_to_use_counts_for_nothing() {
 }
 
 #[test]
+fn a_remapped_user_header_is_the_only_one_read() {
+    let edge = EdgeTrust::default().user_header(HeaderName::from_static("x-sub"));
+    let read: Vec<_> = edge.headers().map(HeaderName::as_str).collect();
+    assert_eq!(read, ["x-sub", "x-sub", "x-user-email", "x-user-roles"]);
+    let verifier = behind_proxy(&World::new(), Credentials::new().edge_trust(edge));
+    let call = headers(&[("x-sub", "eve"), ("x-user-id", "alice")]);
+    let user = verifier.check(&call, PROXY).unwrap();
+    assert_eq!((user.subject(), user.end_user()), ("eve", "eve"));
+}
+
+#[test]
 fn edge_headers_count_only_from_a_trusted_proxy() {
     let mut edge = EdgeTrust::default();
     edge.claims_from_headers = [("x-team", "team"), ("x-team", "a2a_delegation_actor")]

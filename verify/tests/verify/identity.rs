@@ -1,7 +1,9 @@
 //! Owners, and the identity header.
 
 use procura_verify::testing::{self, TestMint};
-use procura_verify::{Credential, ForwardedIdentity, Identity, Origin, Owner, SharedToken};
+use procura_verify::{
+    Credential, ForwardedIdentity, Identity, Origin, Owner, SharedToken, Timestamp,
+};
 use proptest::prelude::*;
 use serde_json::json;
 
@@ -112,6 +114,16 @@ fn a_users_name_arrives_unchanged() {
         assert_eq!(forwarded(&identity).end_user, user);
     }
     assert!(ForwardedIdentity::decode("e30=").is_err());
+}
+
+#[test]
+fn an_identity_names_its_caller_and_its_end() {
+    let token = World::new().token();
+    let end = Timestamp::now() + std::time::Duration::from_secs(90);
+    let identity = token.expires_at(end).identity();
+    let caller = identity.delegation().unwrap().actor();
+    assert_eq!((caller.namespace(), caller.name()), ("prod", "support"));
+    assert_eq!(identity.expires_at(), Some(end));
 }
 
 #[test]

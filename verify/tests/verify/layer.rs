@@ -1,17 +1,20 @@
 //! The layer and the extractor around an axum router.
 
+use std::convert::Infallible;
+use std::future::{Ready, ready};
 use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll, Waker};
 
 use axum::body::Body;
 use axum::extract::ConnectInfo;
 use axum::routing::get;
 use axum::{Json, Router};
-use http::{HeaderMap, Request, StatusCode};
+use http::{HeaderMap, Request, Response, StatusCode};
 use procura_verify::testing::TestMint;
 use procura_verify::{Credentials, EdgeTrust, Identity, Verifier};
 use serde_json::json;
-use tower::ServiceExt;
+use tower::{Layer, Service, ServiceExt};
 
 use crate::support::*;
 
@@ -23,6 +26,42 @@ fn agent() -> Router {
             user.end_user().to_owned()
         }),
     )
+}
+
+#[test]
+fn the_layer_is_ready_only_when_its_service_is() {
+    #[derive(Clone)]
+    struct Gated(bool);
+
+    impl Service<Request<Body>> for Gated {
+        type Response = Response<Body>;
+        type Error = Infallible;
+        type Future = Ready<Result<Response<Body>, Infallible>>;
+
+        fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+            if self.0 {
+                Poll::Ready(Ok(()))
+            } else {
+                Poll::Pending
+            }
+        }
+
+        fn call(&mut self, _: Request<Body>) -> Self::Future {
+            ready(Ok(Response::default()))
+        }
+    }
+
+    let layer = TestMint::new()
+        .verifier("prod/billing")
+        .build()
+        .unwrap()
+        .layer();
+    for is_ready in [true, false] {
+        let polled = layer
+            .layer(Gated(is_ready))
+            .poll_ready(&mut Context::from_waker(Waker::noop()));
+        assert_eq!(polled.is_ready(), is_ready);
+    }
 }
 
 async fn call(app: &Router, headers: HeaderMap) -> (u16, String) {

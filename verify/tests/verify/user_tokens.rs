@@ -51,6 +51,8 @@ fn a_user_token_is_checked() {
     let (verifier, now) = (for_users(&world), Timestamp::now().unix());
     for (changes, problem) in [
         (json!({"aud": ["portal", "billing"]}), None),
+        (json!({"act": {"sub": "helpdesk"}}), None),
+        (json!({"del": 1}), None),
         (json!({"exp": now as f64 + 60.25, "iat": 1.7e9}), None),
         (
             json!({"aud": ["portal", "ledger"]}),
