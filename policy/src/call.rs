@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use cel::Value;
+use cel::objects::Opaque;
 use http::HeaderMap;
 use procura_verify::{AgentName, Identity};
 use serde::{Deserialize, Deserializer};
@@ -127,11 +129,22 @@ impl IdentityFields {
         // rule against one of them. So it is there, but is no string; with no names, no claim is.
         if !self.claims_omitted.iter().any(|name| name == "*") {
             let known = (self.claims.iter()).map(|(name, text)| (&**name, text.as_str().into()));
-            let omitted = (self.claims_omitted.iter()).map(|name| (&**name, Value::Bool(true)));
+            let omitted = (self.claims_omitted.iter())
+                .map(|name| (&**name, Value::Opaque(Arc::new(OmittedClaim))));
             let claims: HashMap<_, _> = known.chain(omitted).collect();
             fields.insert("claims", claims.into());
         }
         fields.into()
+    }
+}
+
+/// A value that no function takes, `string` included.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct OmittedClaim;
+
+impl Opaque for OmittedClaim {
+    fn runtime_type_name(&self) -> &str {
+        "procura.OmittedClaim"
     }
 }
 

@@ -11,6 +11,7 @@ use cel::Value;
 use cel::objects::Key;
 use miette::Diagnostic;
 
+use crate::call::OmittedClaim;
 use crate::spec::Selector;
 use crate::{Call, Denial, INBOUND_REGISTRY, OUTBOUND_REGISTRY};
 
@@ -163,6 +164,10 @@ pub(crate) fn from_cel(value: &Value) -> Result<RestrictedExpression, String> {
             });
             RestrictedExpression::new_record(fields.collect::<Result<Vec<_>, String>>()?)
                 .map_err(|_| unsupported())?
+        }
+        // Cedar has no way to make text of it.
+        Value::Opaque(value) if value.downcast_ref::<OmittedClaim>().is_some() => {
+            RestrictedExpression::new_bool(true)
         }
         _ => return Err(unsupported()),
     })

@@ -118,14 +118,15 @@ fn near_miss(object: &Value, kind: &str, other_version: Option<&str>) -> Option<
         strsim::osa_distance(&right.to_ascii_lowercase(), &found.to_ascii_lowercase()) <= 3
     };
     let group = other_version.and_then(|version| Some(version.split_once('/')?.0));
-    if group.is_some_and(|group| !is_close(group, GROUP)) {
+    let selects_tools = object.pointer("/spec/selector/registry").is_some();
+    let is_shaped_as_ours = kind == "ToolPolicy" && selects_tools;
+    if group.is_some_and(|group| !is_close(group, GROUP)) && !is_shaped_as_ours {
         let is_namesake = matches!(kind, "AgentRuntime" | "ToolPolicy");
         return is_namesake.then_some(NearMiss::Other(Severity::Warning));
     }
     object.get("metadata")?;
     let is_garbled = other_version.is_none()
         && (kind.is_empty() || !kind.chars().all(|c| c.is_ascii_alphanumeric()));
-    let selects_tools = object.pointer("/spec/selector/registry").is_some();
     if is_close(kind, "ToolPolicy") || (is_garbled && selects_tools) {
         return Some(NearMiss::Policy);
     }

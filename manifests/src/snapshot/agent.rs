@@ -27,7 +27,7 @@ pub struct Agent {
 #[non_exhaustive]
 pub enum AgentError {
     /// No AgentRuntime has the name.
-    #[error("the manifests have no AgentRuntime {0}")]
+    #[error("the manifests have no AgentRuntime {0}; `procura check` lists those that they have")]
     Unknown(AgentName),
     /// Its manifest is refused.
     #[error("AgentRuntime {agent} is invalid: {reason}")]

@@ -257,6 +257,7 @@ fn a_policy_with_a_mistyped_kind_or_version_denies_and_another_groups_does_not()
     let right = policy("p", json!({}));
     for (from, to) in [
         (".ai/", ".io/"),
+        ("omnia.altairalabs.ai", "omnia.ai"),
         ("omnia.altairalabs.ai/", ""),
         ("ToolPolicy", "ToolPolicies"),
         ("kind", "Kind"),
@@ -264,7 +265,8 @@ fn a_policy_with_a_mistyped_kind_or_version_denies_and_another_groups_does_not()
         let policies = compile_invalid(&[right.replace(from, to)], "it needs `kind: ToolPolicy`");
         assert_eq!(call().verdict(&policies), INVALID, "{to}");
     }
-    let foreign = right.replace("omnia.altairalabs.ai", "tools.example.com");
+    let foreign =
+        (right.replace("omnia.altairalabs.ai", "tools.example.com")).replace("registry", "labels");
     assert_eq!(
         call().verdict(&crate::compile(&[right, foreign])),
         "allowed"

@@ -240,6 +240,8 @@ fn a_claim_that_was_too_large_for_the_identity_header_does_not_read_as_absent() 
         rule("identity.claims.groups.contains('temps')"),
         rule("identity.claims.groups.matches('temps')"),
         rule("size(identity.claims.groups) > 1000"),
+        rule("string(identity.claims.groups).contains('temps')"),
+        rule("'%s'.format([identity.claims.groups]).contains('temps')"),
         rule("'temps' in identity.claims.groups"),
         rule("'temps' in identity.claims.groups.split(',')"),
         json!({"policy": cedar}),
