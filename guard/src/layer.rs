@@ -85,6 +85,7 @@ where
         // listed tasks, would then go to whichever handler the caller had reached.
         if TypeId::of::<S>() == TypeId::of::<Route>() {
             let advice = "the guard must see requests before routing: use `Guard::protect`";
+            tracing::error!("{advice}");
             let refusal = (StatusCode::INTERNAL_SERVER_ERROR, advice).into_response();
             return Box::pin(async { Ok(refusal) });
         }

@@ -33,6 +33,8 @@ pub(crate) enum Rejection {
     /// The cause is the agent's own business, and goes only to the log.
     #[error("the agent is unreachable")]
     AgentDown(String),
+    #[error("the agent's card cannot be read")]
+    UnreadableCard(String),
     #[error("the agent's reply was withheld: {0}")]
     Withheld(String),
     #[error("the conversation store is unavailable")]
@@ -73,7 +75,9 @@ impl Rejection {
             Self::ForeignTask => (StatusCode::NOT_FOUND, "task_not_found"),
             #[cfg(feature = "policy")]
             Self::Denied(_) => (StatusCode::FORBIDDEN, "policy_denied"),
-            Self::AgentDown(_) => (StatusCode::BAD_GATEWAY, "agent_unreachable"),
+            Self::AgentDown(_) | Self::UnreadableCard(_) => {
+                (StatusCode::BAD_GATEWAY, "agent_unreachable")
+            }
             Self::Withheld(_) => (StatusCode::BAD_GATEWAY, "reply_withheld"),
             Self::Store(_) => (StatusCode::SERVICE_UNAVAILABLE, "store_unavailable"),
         }
@@ -88,7 +92,7 @@ impl Rejection {
         let reason = self.reason();
         match self {
             Self::Store(error) => tracing::error!(reason, %error, "a call failed"),
-            Self::AgentDown(error) | Self::Withheld(error) => {
+            Self::AgentDown(error) | Self::UnreadableCard(error) | Self::Withheld(error) => {
                 tracing::warn!(reason, error, "a call failed");
             }
             Self::NoRoom(error) => tracing::warn!(reason, %error, "a call failed"),

@@ -59,6 +59,11 @@ impl Mint {
         outcome
     }
 
+    /// A 503 for a fault in the program around the mint, logged and counted as its own are.
+    pub fn refuse_as_unavailable(&self, description: impl fmt::Display) -> Refusal {
+        self.record_unread(Reason::Unavailable.because(description))
+    }
+
     /// Accounts for an exchange that was refused before its form could be read.
     pub(crate) fn record_unread(&self, refusal: Refusal) -> Refusal {
         self.0.record(&Trail::default(), Err(&refusal));

@@ -87,11 +87,6 @@ pub struct Refusal {
 impl Refusal {
     const MAX_DESCRIPTION: usize = 1024;
 
-    /// A 503, for a fault in what the mint is embedded in.
-    pub fn unavailable(description: impl fmt::Display) -> Self {
-        Reason::Unavailable.because(description)
-    }
-
     /// The kind of refusal.
     pub fn reason(&self) -> Reason {
         self.reason

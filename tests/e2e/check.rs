@@ -53,6 +53,14 @@ async fn check(manifests: &str, flags: &[&str]) -> Output {
 }
 
 #[tokio::test]
+async fn nothing_to_check_is_no_pass() {
+    check("# empty\n", &[])
+        .await
+        .assert_error("found no AgentRuntime");
+    check(&sound().await, &[]).await.success();
+}
+
+#[tokio::test]
 async fn it_shows_who_calls_whom_as_text_json_or_a_graph() {
     let manifests = sound().await;
     let text = "\

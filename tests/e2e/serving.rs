@@ -340,6 +340,9 @@ async fn a_mint_whose_log_is_closed_issues_nothing_and_still_serves_its_keys() {
     assert!(refusal.text().await.unwrap().contains("audit log"));
     let keys = http_client().get(format!("{url}/.well-known/jwks.json"));
     assert_eq!(keys.send().await.unwrap().status(), 200);
+    let metrics = http_client().get(format!("{url}/metrics")).send().await;
+    let metrics = metrics.unwrap().text().await.unwrap();
+    assert!(metrics.contains(r#"refused_total{reason="unavailable"} 1"#));
 }
 
 #[tokio::test]

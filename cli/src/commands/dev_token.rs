@@ -11,7 +11,7 @@ use procura_mint::DEFAULT_WORKLOAD_AUDIENCE;
 use procura_verify::{AgentName, HttpClient};
 use url::Url;
 
-use crate::flags::{duration, user_name};
+use crate::flags::{ca::CaFlags, duration, user_name};
 use crate::local::{Account, LocalSetup, client_key};
 use crate::terminal;
 
@@ -89,6 +89,8 @@ struct DelegatedCall {
     #[arg(long, env = "PROCURA_TARGET", value_name = "NS/NAME")]
     #[arg(default_value = "demo/billing")]
     target: AgentName,
+    #[command(flatten)]
+    ca: CaFlags,
 }
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -114,8 +116,8 @@ impl DelegatedCall {
             .with_context(|| format!("{caller} admits no users: it has no externalAuth.oidc"))?;
         let user_token = setup.users.token(&self.user, &oidc.audience, lifetime)?;
 
-        let account = Account::of(agent);
-        let delegation = (|| setup.delegation(&self.mint, &account, &user_token, target))
+        let (account, http) = (Account::of(agent), HttpClient::new(self.ca.roots()?));
+        let delegation = (|| setup.delegation(&self.mint, &http, &account, &user_token, target))
             .retry(WHILE_THE_MINT_STARTS)
             .when(|error| matches!(error.downcast_ref(), Some(MintError::Unavailable(_))))
             .await?;

@@ -12,7 +12,7 @@ use kube::Client;
 use procura_jwks::{Algorithm, HttpClient};
 use procura_manifests::{ClusterSource, Kind};
 use procura_mint::{
-    DEFAULT_MAX_DEPTH, DEFAULT_TOKEN_TTL, DEFAULT_WORKLOAD_AUDIENCE, MAX_DEPTH, Mint, Refusal,
+    DEFAULT_MAX_DEPTH, DEFAULT_TOKEN_TTL, DEFAULT_WORKLOAD_AUDIENCE, MAX_DEPTH, Mint,
     TokenReviewer, UserIssuer, WorkloadAuthenticator, WorkloadIssuer,
 };
 use tower::{ServiceExt, service_fn};
@@ -121,8 +121,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let router = mint.router();
     let audited = service_fn(move |request| {
-        written_first(router.clone().oneshot(request)).map(|reply| {
-            let refusal = || Refusal::unavailable("the mint cannot write its audit log");
+        let mint = mint.clone();
+        written_first(router.clone().oneshot(request)).map(move |reply| {
+            let refusal = || mint.refuse_as_unavailable("the mint cannot write its audit log");
             reply.unwrap_or_else(|| Ok(refusal().into_response()))
         })
     });

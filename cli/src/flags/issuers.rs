@@ -101,6 +101,9 @@ impl FromStr for IssuerKeys {
         if issuer.is_empty() {
             return Err("the issuer is empty");
         }
+        if !text.contains('=') && !issuer.contains("://") {
+            return Err("give the issuer's URL, or ISSUER=FILE for a key set in a file");
+        }
         let issuer = issuer.to_owned();
         Ok(Self { issuer, keys })
     }

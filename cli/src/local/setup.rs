@@ -111,12 +111,13 @@ impl LocalSetup {
     pub(crate) async fn delegation(
         &self,
         mint: &Url,
+        http: &HttpClient,
         account: &Account,
         user_token: &str,
         target: &AgentName,
     ) -> anyhow::Result<HeaderValue> {
         let token_file = self.mount_token(account, EXCHANGE_TIME)?;
-        let client = MintClient::new(mint, token_file.path(), HttpClient::default())?;
+        let client = MintClient::new(mint, token_file.path(), http.clone())?;
         let subject = Subject::Token(user_token.into());
         let token = client.exchange(&subject, target).await?;
         Ok(token.header_value().clone())

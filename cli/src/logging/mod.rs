@@ -65,6 +65,8 @@ where
         .with_target(AUDIT_TARGET, level.max(default_level))
         // Its warnings quote replies that it cannot parse, Secrets included.
         .with_target("kube", LevelFilter::OFF)
+        // Whoever made the request reports the same error, with its URL.
+        .with_target("rustls_platform_verifier", LevelFilter::OFF)
         .with_default(level.min(Level::WARN));
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(writer)

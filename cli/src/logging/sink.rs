@@ -25,8 +25,16 @@ struct Unwritten {
 
 impl Unwritten {
     fn write(&mut self) {
-        self.failed_writes += u64::from(io::stderr().write_all(&self.lines).is_err());
+        if matches!(self.lines[..], [] | [b'\n']) {
+            return;
+        }
+        let written = io::stderr().write_all(&self.lines);
         self.lines.clear();
+        if written.is_err() {
+            self.failed_writes += 1;
+            // The write may have ended in mid-line, and the next line must not join that one.
+            self.lines.push(b'\n');
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use http::{Request, Response};
 use http_body::Body;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
@@ -66,7 +66,9 @@ impl Server {
         if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
             tracing::debug!(%error, "cannot raise the limit on open files");
         }
-        let listener = listen(address).with_context(|| format!("cannot listen on {address}"))?;
+        let listener = listen(address).map_err(|cause| {
+            anyhow!("cannot listen on {address}: {cause}; give the {name} server another address")
+        })?;
         Ok(Self {
             name,
             address: listener.local_addr()?,

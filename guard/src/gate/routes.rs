@@ -90,7 +90,7 @@ impl Gate {
         let learned = self.fresh_routes(agent).await?;
         match &learned.unreadable {
             _ if learned.routes.reserves(path) => Ok(false),
-            Some(cause) if !self.routes.has_given_paths => Err(Rejection::AgentDown(format!(
+            Some(cause) if !self.routes.has_given_paths => Err(Rejection::UnreadableCard(format!(
                 "its card cannot be read ({cause}), so no path is open until it can, or until \
                  --rpc-path or --rest-prefix says where its A2A routes are"
             ))),

@@ -59,10 +59,15 @@ impl HttpClient {
     /// Parses a URL, and checks that this client would request it.
     #[doc(hidden)]
     pub fn parse_url(text: &str) -> Result<Url, FetchError> {
-        let url = Url::parse(text).map_err(|cause| FetchError::InvalidUrl {
+        let parsed = if text.contains("://") {
+            Url::parse(text).map_err(|cause| cause.to_string())
+        } else {
+            Err("start it with https:// or http://".to_owned())
+        };
+        let url = parsed.map_err(|cause| FetchError::InvalidUrl {
             // What stands before an `@` may be a password.
             text: text.rsplit('@').next().unwrap_or(text).into(),
-            cause: cause.to_string(),
+            cause,
         })?;
         Route::to(&url)?;
         Ok(url)

@@ -18,6 +18,7 @@ pub fn install_tls_provider() {
     #[cfg(feature = "tls-aws-lc")]
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     #[cfg(feature = "tls-ring")]
+    #[allow(deprecated, reason = "the program chose ring")]
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
 

@@ -293,6 +293,11 @@ fn plain_http_is_for_loopback_and_services_only() {
         assert!(matches!(refused, Err(FetchError::Insecure(_))), "{host}");
         assert!(HttpClient::parse_url(&format!("https://{host}/keys")).is_ok());
     }
+    for schemeless in ["localhost:8080", "127.0.0.1:8080"] {
+        let message = HttpClient::parse_url(schemeless).unwrap_err().to_string();
+        assert!(message.contains("start it with"), "{message}");
+        assert!(HttpClient::parse_url(&format!("http://{schemeless}")).is_ok());
+    }
     for url in [
         "https://user:secret@example.com/",
         "https://user:secret@example.com:port/",

@@ -12,7 +12,7 @@ use crate::serving::under_shell;
 fn with_files_up_to(kib: usize, command: &Command) -> Command {
     let blocks = kib * 2;
     under_shell(
-        &format!(r#"trap '' XFSZ; ulimit -f {blocks}; exec "$@""#),
+        &format!(r#"trap '' XFSZ; ulimit -S -f {blocks}; exec "$@""#),
         command,
     )
 }
@@ -100,5 +100,16 @@ async fn the_mint_keeps_its_keys_and_issues_only_what_it_can_log() {
     });
     assert!((1..=logged).contains(&count(200)), "{logged} {statuses:?}");
     assert!(count(503) > 0 && count(200) + count(503) == 40);
+
+    let mut make_room = Command::new("prlimit");
+    make_room.args(["--fsize=unlimited", "--pid", &mint.pid().to_string()]);
+    run(&mut make_room).await.success();
+    assert_eq!(exchange(0).await, 200);
+    let log = mint.log();
+    let last = log.lines().last().unwrap();
+    assert!(
+        last.contains(" issued ") && log.len() - last.len() > 4096,
+        "{last}"
+    );
     assert_ne!(run(&mut keys("rotate")).await.success(), before);
 }

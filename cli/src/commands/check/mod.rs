@@ -38,6 +38,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     );
     let snapshot = args.source.snapshot().await;
     let report = match snapshot {
+        Ok(ref snapshot) if snapshot.resources().is_empty() => anyhow::bail!(
+            "found no AgentRuntime, Workspace, ToolPolicy or Secret: is that the right --manifests or cluster?"
+        ),
         Ok(ref snapshot) => Report::of(snapshot),
         // A file that does not parse is a finding, while one that is not there stops the check.
         Err(error) => match error.downcast_ref() {

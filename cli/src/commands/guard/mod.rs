@@ -43,7 +43,7 @@ pub(crate) struct Args {
     agent: AgentName,
 
     /// Where the agent listens, on loopback
-    #[arg(long, env = "PROCURA_UPSTREAM", value_name = "URL")]
+    #[arg(long, env = "PROCURA_UPSTREAM", value_name = "URL", value_parser = upstream_url)]
     upstream: Url,
 
     /// Accept an upstream that is not on loopback. Callers must have no other way to reach it
@@ -162,6 +162,10 @@ fn listen(
             None => Ok(()),
         }
     })
+}
+
+fn upstream_url(text: &str) -> Result<Url, String> {
+    (text.parse()).map_err(|cause| format!("{cause}: write it as http://127.0.0.1:9000"))
 }
 
 /// For a listener that believes what it is told.

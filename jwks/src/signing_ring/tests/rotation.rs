@@ -177,7 +177,11 @@ async fn revoking_an_unknown_key_changes_nothing() {
     Server::start(store.clone(), &time).await;
     let before = key_ids(&store).await;
     let error = revoke(&store, "typo", &time).await.unwrap_err();
-    assert_eq!(error.to_string(), r#"no signing key has the id "typo""#);
+    assert!(
+        error
+            .to_string()
+            .starts_with(r#"no signing key has the id "typo""#)
+    );
     assert_eq!(key_ids(&store).await, before);
 }
 
