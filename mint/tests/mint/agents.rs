@@ -1,9 +1,10 @@
 //! Who is asking, and whom they may call.
 
-use procura_jwks::KeySet;
+use procura_jwks::{KeySet, Timestamp};
 use procura_mint::Reason::{
     InvalidActor, SharedServiceAccount, TargetNotAllowed, UnknownServiceAccount,
 };
+use procura_mint::{WorkloadAuthenticator, WorkloadIssuer};
 use serde_json::{Value, json};
 
 use crate::world::*;
@@ -64,6 +65,17 @@ async fn the_actor_token_must_be_the_clusters_for_the_mint_and_in_date() {
         InvalidActor,
         "actor_token",
     );
+}
+
+#[tokio::test]
+async fn a_chosen_workload_audience_replaces_the_default() {
+    let cluster = Issuer::new(CLUSTER);
+    let workloads = WorkloadIssuer::new(cluster.trusted()).audience("operator");
+    for (audience, is_accepted) in [("operator", true), ("procura-mint", false)] {
+        let token = cluster.sign(json!({"sub": "system:serviceaccount:shop:a", "aud": audience}));
+        let outcome = workloads.authenticate(&token, Timestamp::from_unix(START));
+        assert_eq!(outcome.await.is_ok(), is_accepted, "{audience}");
+    }
 }
 
 #[tokio::test]

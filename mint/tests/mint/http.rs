@@ -1,5 +1,7 @@
 //! The router, nested under a prefix as an operator would.
 
+use std::sync::Arc;
+
 use axum::Router;
 use axum::body::{Body, to_bytes};
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE};
@@ -173,6 +175,16 @@ impl AgentDirectory for StillLoading {
     fn is_ready(&self) -> bool {
         false
     }
+}
+
+#[test]
+fn a_shared_directory_answers_as_its_own() {
+    let agent: AgentName = "prod/a".parse().unwrap();
+    let loading = Arc::new(StillLoading);
+    let denied = AgentDirectory::check_call(&loading, &agent, &agent);
+    assert!(matches!(denied, Err(CallDenied::NotListed)));
+    assert!(!AgentDirectory::is_ready(&loading));
+    assert!(AgentDirectory::is_ready(&Arc::new(Manifests::default())));
 }
 
 struct Down;

@@ -1,5 +1,6 @@
 //! Settings that a mint refuses to start with.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use procura_jwks::signing_ring::{KeyStore, MemoryKeyStore};
@@ -12,7 +13,7 @@ fn named(issuer: &str) -> MintBuilder {
     Mint::builder(
         issuer,
         Manifests::default(),
-        WorkloadIssuer::new(Issuer::new(CLUSTER).trusted()),
+        Arc::new(WorkloadIssuer::new(Issuer::new(CLUSTER).trusted())),
     )
 }
 

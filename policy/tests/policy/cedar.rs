@@ -38,6 +38,7 @@ fn producers_feed_the_context() {
     let producers = [
         producer("verified", "identity.origin == 'oidc'"),
         producer("amount", "body.amount"),
+        producer("unsigned", "7u"),
         producer("parts", "tool.name.split('f')"),
         producer(
             "user",
@@ -45,7 +46,7 @@ fn producers_feed_the_context() {
         ),
     ];
     let text = r#"permit (principal, action, resource) when {
-        context.verified && context.amount < 100 && context.parts.contains("re")
+        context.verified && context.unsigned == 7 && context.amount < 100 && context.parts.contains("re")
         && context.user != principal && context.user["__entity"].id == "owner-1" };"#;
     let policies = compile(&[policy("p", json!({"producers": producers, "policy": text}))]);
     for (amount, verdict) in [

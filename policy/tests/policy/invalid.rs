@@ -247,6 +247,9 @@ fn cedar_may_name_only_its_own_registry_and_a_possible_owner() {
         call.identity.owner = "0a".repeat(20);
         let by_name = compile_invalid(&forbidding(registry, &user("alice")), "identity.owner");
         assert_eq!(call.verdict(&by_name), INVALID);
+        for nearly in ["0a".to_owned(), "0A".repeat(20)] {
+            compile_invalid(&forbidding(registry, &user(&nearly)), "identity.owner");
+        }
         let by_owner = crate::compile(&forbidding(registry, &user(&call.identity.owner)));
         assert_eq!(call.verdict(&by_owner), "p");
     }

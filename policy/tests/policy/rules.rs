@@ -258,3 +258,16 @@ fn a_claim_that_was_too_large_for_the_identity_header_does_not_read_as_absent() 
     assert_eq!(omitting(&["groups"]).verdict(&required), "allowed");
     assert_eq!(omitting(&["*"]).verdict(&required), "required-claim:groups");
 }
+
+#[test]
+fn two_rules_may_read_the_same_variable() {
+    for cel in [
+        "identity.endUser == 'eve'",
+        "'X-Eve' in headers",
+        "body.amount > 99",
+    ] {
+        let policies =
+            compile(&["p", "q"].map(|name| policy(name, json!({"rules": deny(name, cel)}))));
+        assert_eq!(call().verdict(&policies), "allowed", "{cel}");
+    }
+}
