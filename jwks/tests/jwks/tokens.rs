@@ -247,3 +247,50 @@ fn a_type_is_a_media_type() {
     assert!(has_type("at+jwt") && has_type("application/AT+JWT"));
     assert!(!has_type("text/at+jwt") && !has_type("jwt"));
 }
+
+#[test]
+fn the_cache_is_bounded_by_the_size_of_its_tokens() {
+    let (key, cache) = (new_key(), TokenCache::new());
+    let keys = source(&[jwk(&key)]);
+    // A third of the 16 MiB is for tokens' text, which is under 256 of these.
+    let tokens: Vec<_> = (0..300)
+        .map(|n| sign_raw(&key, HEADER, &format!(r#"{{"n":"{n:016384}"}}"#)))
+        .collect();
+    for token in &tokens {
+        let parsed = UnverifiedToken::parse(token).unwrap();
+        cache.insert(&parsed.verify(&keys).unwrap(), ());
+    }
+    let kept = tokens.iter().filter_map(|token| cache.get(token)).count();
+    assert!((128..=256).contains(&kept), "{kept}");
+}
+
+#[test]
+fn a_member_repeated_inside_a_list_is_refused() {
+    let key = new_key();
+    let keys = source(&[jwk(&key)]);
+    let in_a_list = |object| sign_raw(&key, HEADER, &format!(r#"{{"list":[1,{object}]}}"#));
+    assert_eq!(verdict(&in_a_list(r#"{"a":1,"b":1}"#), &keys), "accepted");
+    let repeated = verify(&in_a_list(r#"{"a":1,"a":1}"#), &keys);
+    assert!(matches!(repeated, Err(TokenError::RepeatedMember(_))));
+}
+
+#[test]
+fn a_verified_token_has_only_its_own_type() {
+    let key = new_key();
+    let text = token(&key);
+    let parsed = UnverifiedToken::parse(&text).unwrap();
+    let verified = parsed.verify(&source(&[jwk(&key)])).unwrap();
+    assert!(verified.has_type("jwt") && !verified.has_type("delegation+jwt"));
+}
+
+#[test]
+fn only_three_parts_that_start_like_json_resemble_a_token() {
+    for (text, expected) in [
+        ("ey.b.c", true),
+        ("ew.b.c", true),
+        ("a.b.c", false),
+        ("ey.b", false),
+    ] {
+        assert_eq!(UnverifiedToken::resembles(text), expected, "{text}");
+    }
+}
