@@ -1,12 +1,12 @@
 //! HTTP to agents and the registry: the proxy and redirect rules, and bounded reads.
 
-use std::env;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, LOCATION};
+use http::header::{AUTHORIZATION, CONNECTION, LOCATION};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use hyper_util::client::proxy::matcher::Matcher;
 use procura_a2a::Request;
 use procura_jwks::ExtraRoots;
 use procura_jwks::plumbing::{Pools, require_tls};
@@ -36,9 +36,7 @@ pub(crate) enum Redirects {
 #[derive(Clone)]
 pub(crate) struct Transport {
     pools: Arc<Pools>,
-    use_proxies: bool,
-    /// A proxy may need TLS even where the target does not.
-    proxies_plain_http: bool,
+    proxies: Option<Arc<Matcher>>,
 }
 
 /// The secrets of the request behind a response, to keep out of quotes from it.
@@ -47,24 +45,35 @@ struct SentSecrets(Vec<(HeaderName, HeaderValue)>);
 
 impl Transport {
     pub(crate) fn new(roots: ExtraRoots, use_proxies: bool) -> Self {
-        let proxy_variables = ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"];
         Self {
             pools: Arc::new(Pools::new(roots, None)),
-            use_proxies,
-            proxies_plain_http: use_proxies
-                && proxy_variables
-                    .iter()
-                    .any(|name| env::var_os(name).is_some()),
+            proxies: use_proxies.then(|| Arc::new(Matcher::from_system())),
         }
     }
 
-    fn pool(&self, url: &Url) -> Result<&reqwest::Client, Failure> {
-        let is_https = url.scheme() == "https";
+    async fn execute(&self, mut request: reqwest::Request) -> Result<Response, Failure> {
+        let is_https = request.url().scheme() == "https";
+        let is_relayed = !is_https && self.has_proxy_for(request.url());
         if is_https {
             require_tls().map_err(|cause| Failure::Connection(cause.to_string()))?;
         }
-        let needs_tls = is_https || self.proxies_plain_http;
-        (self.pools.get(needs_tls, self.use_proxies)).map_err(Failure::connection)
+        if is_relayed {
+            // Some proxies close after each reply without saying so, and a message that meets
+            // such a close cannot safely be sent again.
+            (request.headers_mut()).insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        // A proxy may need TLS even where the target does not.
+        let pool = self
+            .pools
+            .get(is_https || is_relayed, self.proxies.is_some());
+        let sending = pool.map_err(Failure::connection)?.execute(request);
+        sending.await.map_err(Failure::connection)
+    }
+
+    fn has_proxy_for(&self, url: &Url) -> bool {
+        self.proxies.as_ref().is_some_and(|proxies| {
+            (url.as_str().parse()).is_ok_and(|uri| proxies.intercept(&uri).is_some())
+        })
     }
 
     /// Sends `request` with `added` in place of its headers of the same names.
@@ -82,8 +91,7 @@ impl Transport {
             *attempt.headers_mut() = request.headers.clone();
             attempt.headers_mut().extend(added.clone());
             *attempt.body_mut() = (!request.body.is_empty()).then(|| request.body.clone().into());
-            let pool = self.pool(&request.url)?;
-            let mut response = pool.execute(attempt).await.map_err(Failure::connection)?;
+            let mut response = self.execute(attempt).await?;
 
             let Some(location) = redirect_location(&response) else {
                 let secrets = (added.iter().filter(|(name, value)| is_secret(name, value)))

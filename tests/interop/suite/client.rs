@@ -4,6 +4,8 @@ use procura_client::{Caller, Client, Target};
 use procura_interop::a2a_peers::{Agent, AgentOptions, Sdk};
 use procura_tests::{Folder, LocalSetup, Process, Server, eventually, free_port, procura, run};
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpListener;
 use tokio::process::Command;
 
 const TOOL: &str = "a2a__peer__echo";
@@ -179,6 +181,36 @@ async fn http_proxy_applies_on_loopback_unless_no_proxy_says_otherwise() {
         refused.code == 1 && !refused.stderr.contains("wrong"),
         "{refused:?}"
     );
+}
+
+#[tokio::test]
+async fn a_proxy_that_serves_one_request_a_connection_loses_no_message() {
+    let card = json!({"name": "peer", "skills": [], "url": "http://127.0.0.1:1/", "protocolVersion": "0.3.0"});
+    let message = json!({"kind": "message", "messageId": "m", "role": "agent", "parts": [{"kind": "text", "text": "hi"}]});
+    let replies = [card, json!({"jsonrpc": "2.0", "id": 1, "result": message})];
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let proxy_url = format!("http://{}", listener.local_addr().unwrap());
+    reply_once_a_connection(listener, replies.map(|reply| reply.to_string()));
+
+    let folder = Folder::new();
+    let mut command = call(&folder, "http://127.0.0.1:1", "key", "hello");
+    let output = run(command.env("HTTP_PROXY", proxy_url)).await;
+    assert_eq!(output.success(), "hi\n");
+}
+
+/// Gives one reply on each connection, and closes it when a second request comes, as a proxy does
+/// that is slow to close.
+fn reply_once_a_connection(listener: TcpListener, replies: [String; 2]) {
+    tokio::spawn(async move {
+        for reply in replies {
+            let (mut stream, mut request) = (listener.accept().await.unwrap().0, [0; 8192]);
+            assert!(stream.read(&mut request).await.unwrap() > 0);
+            let length = reply.len();
+            let reply = format!("HTTP/1.1 200 OK\r\nContent-Length: {length}\r\n\r\n{reply}");
+            stream.write_all(reply.as_bytes()).await.unwrap();
+            drop(stream.read(&mut request).await);
+        }
+    });
 }
 
 #[tokio::test]
