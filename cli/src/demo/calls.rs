@@ -6,7 +6,6 @@ use anyhow::Context;
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use procura_client::MintError;
-use procura_verify::HttpClient;
 use procura_verify::header::{DELEGATION, END_USER};
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
@@ -66,13 +65,7 @@ impl Stage {
         let (mint, user_token) = (Url::parse(self.mint_url())?, self.user_token(call.user)?);
         let token = match self
             .setup
-            .delegation(
-                &mint,
-                &HttpClient::default(),
-                &account,
-                &user_token,
-                &target,
-            )
+            .delegation(&mint, &self.http, &account, &user_token, &target)
             .await
         {
             Ok(token) => token,
