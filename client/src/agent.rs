@@ -40,9 +40,9 @@ impl Agent {
         })
     }
 
-    /// Goes on with the cards that `earlier` has fetched, if it is the same agent.
+    /// Goes on with the cards that its namesake `earlier` has fetched, unless it has moved.
     pub(crate) fn inherit_cards(&mut self, earlier: &Self) {
-        if self.target.name == earlier.target.name && self.card_source() == earlier.card_source() {
+        if self.card_source() == earlier.card_source() {
             self.cards = earlier.cards.clone();
         }
     }

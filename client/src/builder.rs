@@ -1,6 +1,6 @@
 //! Putting a client together.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use procura_jwks::ExtraRoots;
@@ -137,8 +137,11 @@ impl Client {
         targets: impl IntoIterator<Item = Target>,
     ) -> Result<Self, ConfigError> {
         let mut agents = agents(targets, &self.0.outbound.transport)?;
+        let by_name: HashMap<_, _> = (self.0.toolbox.agents.iter())
+            .map(|earlier| (&earlier.target.name, earlier))
+            .collect();
         for agent in &mut agents {
-            for earlier in &self.0.toolbox.agents {
+            if let Some(earlier) = by_name.get(&agent.target.name) {
                 agent.inherit_cards(earlier);
             }
         }
