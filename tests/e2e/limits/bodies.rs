@@ -3,6 +3,7 @@
 use futures_util::StreamExt;
 use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
+use procura_tests::http_client;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
@@ -25,7 +26,9 @@ async fn stall_sending(door: &Door, size: usize) -> TcpStream {
 
 /// Returns once the reply's body has begun, of which no more is read.
 async fn stall_reading(door: &Door, method: &str, size: usize) -> reqwest::Response {
-    let mut reply = door.request(call(method, 0, size)).send().await.unwrap();
+    // A connection of its own: on one that has been read from, the kernel may buffer it all.
+    let request = door.request(call(method, 0, size)).build().unwrap();
+    let mut reply = http_client().execute(request).await.unwrap();
     reply.chunk().await.unwrap();
     reply
 }
@@ -102,6 +105,7 @@ async fn a_stalled_reader_makes_way_and_never_takes_a_part_for_the_whole() {
         let stalled = stall_reading(&rig.guard, method, LARGE).await;
         let (status, body) = rig.guard.post(call(method, 0, 512 * KIB)).await;
         assert!(status == 200 && body.len() > 512 * KIB, "{status} {body}");
-        assert!(stalled.bytes().await.is_err());
+        let rest = stalled.bytes().await.map(|rest| rest.len());
+        assert!(rest.is_err(), "{method}: {rest:?} more bytes of {LARGE}");
     }
 }
