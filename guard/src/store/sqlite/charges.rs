@@ -24,23 +24,21 @@ pub(super) fn stored(db: &Connection, payer: Option<i64>) -> Result<u64> {
         .query_row([payer], |row| row.get(0).map(i64::unsigned_abs))
 }
 
+/// Each pays for a holder too, since it may be its holder's only one.
 pub(super) fn of_conversation(it: &ConversationRecord) -> i64 {
-    let rest = it.origin.len() + it.alias.as_ref().map_or(0, String::len);
-    of_record(&it.id, it, rest)
+    let holder = it.owner.len() + it.actor.as_ref().map_or(0, String::len);
+    let rest = holder + it.origin.len() + it.alias.as_ref().map_or(0, String::len);
+    of_row(it.id.len() + rest, &[it.id.len(), it.owner.len(), 0]) + of_row(holder, &[holder])
 }
 
-pub(super) fn of_task(id: &str, conversation: &ConversationRecord) -> i64 {
-    of_record(id, conversation, 0)
+pub(super) fn of_task(id: &str) -> i64 {
+    of_row(id.len(), &[id.len(), 0, 0])
 }
 
-/// A record is a row and three index entries: by id, by owner, and by a number.
-fn of_record(id: &str, conversation: &ConversationRecord, rest: usize) -> i64 {
-    let holder = conversation.owner.len() + conversation.actor.as_ref().map_or(0, String::len);
-    let bytes = in_pages(IN_ROW + id.len() + holder + rest, LONGEST_ROW)
-        + in_pages(IN_ENTRY + id.len(), LONGEST_ENTRY)
-        + in_pages(IN_ENTRY + holder, LONGEST_ENTRY)
-        + IN_ENTRY;
-    bytes as i64
+/// A row with this much text, and its index entries, each with that much.
+fn of_row(text: usize, entries: &[usize]) -> i64 {
+    let entries = (entries.iter()).map(|text| in_pages(IN_ENTRY + text, LONGEST_ENTRY));
+    (in_pages(IN_ROW + text, LONGEST_ROW) + entries.sum::<usize>()) as i64
 }
 
 fn in_pages(length: usize, longest: usize) -> usize {

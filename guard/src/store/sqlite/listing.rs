@@ -18,16 +18,15 @@ const IN_CONVERSATION: &str = "
 const CONVERSATION_TOTAL: &str = "
     SELECT task_count FROM conversations WHERE number = ?1";
 
-const ACTORS: &str = "
-    SELECT actor, task_count FROM totals
+const HOLDERS: &str = "
+    SELECT number, task_count FROM holders
     WHERE owner = ?1 AND (?2 IS NULL OR actor IN ('', ?2))";
 
-const OF_ACTOR: &str = "
+const OF_HOLDER: &str = "
     SELECT tasks.number, tasks.id
-    FROM tasks INDEXED BY tasks_by_owner
+    FROM tasks INDEXED BY tasks_by_holder
     CROSS JOIN conversations ON conversations.number = conversation
-    WHERE listed_owner = ?1 AND listed_actor = ?2 AND tasks.number < ?3
-      AND expires_at > ?4
+    WHERE holder = ?1 AND tasks.number < ?2 AND expires_at > ?3
     ORDER BY tasks.number DESC";
 
 const EXPIRED_TOTAL: &str = "
@@ -85,11 +84,11 @@ impl Listing {
     fn of_owner(&self, db: &Connection, now: Timestamp) -> Result<ListedPage> {
         let (owner, now) = (&self.owner, now.unix());
         let (mut tasks, mut total) = (Vec::new(), 0);
-        let mut totals = db.prepare_cached(ACTORS)?;
-        for row in totals.query_map(params![owner, self.actor], |row| row.try_into())? {
-            let (actor, task_count): (String, u32) = row?;
+        let mut holders = db.prepare_cached(HOLDERS)?;
+        for row in holders.query_map(params![owner, self.actor], |row| row.try_into())? {
+            let (holder, task_count): (i64, u32) = row?;
             total += task_count as usize;
-            tasks.extend(self.read(db, OF_ACTOR, params![owner, actor, self.before, now])?);
+            tasks.extend(self.read(db, OF_HOLDER, [holder, self.before, now])?);
         }
         let expired = count(db, EXPIRED_TOTAL, params![owner, self.actor, now])?;
         let total = total.saturating_sub(expired);
@@ -155,8 +154,8 @@ mod tests {
         [
             IN_CONVERSATION,
             CONVERSATION_TOTAL,
-            ACTORS,
-            OF_ACTOR,
+            HOLDERS,
+            OF_HOLDER,
             EXPIRED_TOTAL,
             ANY_EXPIRED,
         ]

@@ -218,10 +218,10 @@ impl ConversationStore for SqliteStore {
         })
     }
 
-    fn update(&self, update: TaskUpdate<'_>, now: Timestamp) -> StoreFuture<'_, ()> {
+    fn update(&self, update: TaskUpdate<'_>, _: Timestamp) -> StoreFuture<'_, ()> {
         let update = Update::from(update);
         self.batcher.run(Access::UnsyncedWrite, move |db| {
-            queries::update(db, &update, now)
+            queries::update(db, &update)
         })
     }
 

@@ -96,7 +96,7 @@ pub(super) fn claim(
         && let Some(row) = find_or_clear(db, BY_TASK, &task.task, now)?
     {
         if proposed.opener().opened(&row.conversation) {
-            apply(db, task, &row.conversation.owner)?;
+            update(db, task)?;
         }
         return Ok(row.conversation);
     }
@@ -121,35 +121,32 @@ pub(super) fn insert_task(
     let ConversationRecord { owner, actor, .. } = &row.conversation;
     // A row with this id has no conversation, and is left only if a deletion skipped triggers.
     execute(db, "DELETE FROM tasks WHERE id = ?1", [task])?;
-    let bytes = charges::of_task(task, &row.conversation);
+    let bytes = charges::of_task(task);
     execute(
         db,
-        "INSERT INTO tasks
-             (number, id, conversation, status, listed_owner, listed_actor, payer, bytes)
-         VALUES (?1, ?2, ?3, ?4, ?5, coalesce(?6, ''), ?7, ?8)",
+        "INSERT INTO tasks (number, id, conversation, status, payer, bytes, holder)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6,
+             (SELECT number FROM holders WHERE owner = ?7 AND actor = coalesce(?8, '')))",
         (
-            position, task, row.number, status, owner, actor, payer, bytes,
+            position, task, row.number, status, payer, bytes, owner, actor,
         ),
     )
 }
 
-pub(super) fn update(db: &Connection, update: &Update, now: Timestamp) -> Result<()> {
-    match find(db, BY_TASK, &update.task, now)? {
-        Some(row) => apply(db, update, &row.conversation.owner),
-        None => Ok(()),
-    }
-}
-
-fn apply(db: &Connection, update: &Update, owner: &str) -> Result<()> {
-    let (position, stored, is_newest): (i64, Option<i64>, bool) = db
+/// An expired task may be updated too, since no listing shows it.
+pub(super) fn update(db: &Connection, update: &Update) -> Result<()> {
+    let found = db
         .prepare_cached(
             "SELECT number, status, NOT EXISTS (
-                 SELECT 1 FROM totals CROSS JOIN tasks AS newer
-                 WHERE owner = ?2 AND newer.listed_owner = owner AND newer.listed_actor = actor
-                   AND newer.number > tasks.number)
+                 SELECT 1 FROM holders AS own CROSS JOIN holders CROSS JOIN tasks AS newer
+                 WHERE own.number = tasks.holder AND holders.owner = own.owner
+                   AND newer.holder = holders.number AND newer.number > tasks.number)
              FROM tasks WHERE id = ?1",
         )?
-        .query_row([&update.task, owner], |row| row.try_into())?;
+        .query_row([&update.task], |row| row.try_into());
+    let Some::<(i64, Option<i64>, bool)>((position, stored, is_newest)) = found.optional()? else {
+        return Ok(());
+    };
     let differs = update.status.is_some() && update.status != stored;
     if (update.is_change || differs && stored.is_some()) && !is_newest {
         let sql = "UPDATE tasks SET status = ?2, number = ?3 WHERE number = ?1";

@@ -13,21 +13,31 @@ SET task_count = (SELECT count(*) FROM tasks WHERE conversation = conversations.
 DROP INDEX conversations_by_owner;
 CREATE INDEX conversations_by_owner ON conversations (owner, expires_at);
 
-ALTER TABLE tasks ADD COLUMN status INTEGER;
--- Copies of the conversation's owner and actor, with '' for no actor.
-ALTER TABLE tasks ADD COLUMN listed_owner TEXT;
-ALTER TABLE tasks ADD COLUMN listed_actor TEXT;
-UPDATE tasks SET (listed_owner, listed_actor) =
-    (SELECT owner, coalesce(actor, '') FROM conversations WHERE number = tasks.conversation);
-CREATE INDEX tasks_by_owner ON tasks (listed_owner, listed_actor);
-
-CREATE TABLE totals (
+-- One row for each owner and actor who have tasks, with '' for no actor. No number is used twice,
+-- so no deletion can pass a task to another holder.
+CREATE TABLE holders (
+    number     INTEGER PRIMARY KEY AUTOINCREMENT,
     owner      TEXT NOT NULL,
     actor      TEXT NOT NULL,
     task_count INTEGER NOT NULL,
-    PRIMARY KEY (owner, actor)
-) STRICT, WITHOUT ROWID;
-INSERT INTO totals SELECT listed_owner, listed_actor, count(*) FROM tasks GROUP BY 1, 2;
+    UNIQUE (owner, actor)
+) STRICT;
+INSERT INTO holders (owner, actor, task_count)
+SELECT owner, coalesce(actor, ''), sum(task_count) FROM conversations WHERE task_count > 0
+GROUP BY 1, 2;
+
+CREATE VIEW conversation_holders AS
+SELECT conversations.number AS conversation, holders.number AS holder
+FROM conversations CROSS JOIN holders
+ON holders.owner = conversations.owner AND holders.actor = coalesce(conversations.actor, '');
+
+-- A task names its holder by number. With the names themselves, an index page would hold few
+-- tasks, and would have to be split far more often.
+ALTER TABLE tasks ADD COLUMN holder INTEGER;
+ALTER TABLE tasks ADD COLUMN status INTEGER;
+UPDATE tasks
+SET holder = (SELECT holder FROM conversation_holders WHERE conversation = tasks.conversation);
+CREATE INDEX tasks_by_holder ON tasks (holder);
 
 CREATE TABLE notes (name TEXT PRIMARY KEY, text TEXT NOT NULL) STRICT;
 
@@ -45,24 +55,24 @@ END;
 
 CREATE TRIGGER task_added AFTER INSERT ON tasks BEGIN
     UPDATE conversations SET task_count = task_count + 1 WHERE number = new.conversation;
-    INSERT INTO totals
-    SELECT owner, coalesce(actor, ''), 1 FROM conversations WHERE number = new.conversation
-    ON CONFLICT DO UPDATE SET task_count = task_count + 1;
+    UPDATE holders SET task_count = task_count + 1 WHERE number = new.holder;
 END;
 
-CREATE TRIGGER task_added_without_owner AFTER INSERT ON tasks WHEN new.listed_owner IS NULL BEGIN
-    UPDATE tasks SET (listed_owner, listed_actor) =
-        (SELECT owner, coalesce(actor, '') FROM conversations WHERE number = new.conversation)
+-- For a holder's first task, and for each task that 0.1.0 writes.
+CREATE TRIGGER task_added_without_holder AFTER INSERT ON tasks WHEN new.holder IS NULL BEGIN
+    INSERT INTO holders (owner, actor, task_count)
+    SELECT owner, coalesce(actor, ''), 1 FROM conversations WHERE number = new.conversation
+    ON CONFLICT DO UPDATE SET task_count = task_count + 1;
+    UPDATE tasks
+    SET holder = (SELECT holder FROM conversation_holders WHERE conversation = new.conversation)
     WHERE number = new.number;
 END;
 
 CREATE TRIGGER task_deleted AFTER DELETE ON tasks BEGIN
     UPDATE conversations SET task_count = task_count - 1
     WHERE number = old.conversation AND task_count > 0;
-    DELETE FROM totals
-    WHERE owner = old.listed_owner AND actor = old.listed_actor AND task_count = 1;
-    UPDATE totals SET task_count = task_count - 1
-    WHERE owner = old.listed_owner AND actor = old.listed_actor;
+    DELETE FROM holders WHERE number = old.holder AND task_count = 1;
+    UPDATE holders SET task_count = task_count - 1 WHERE number = old.holder;
 END;
 
 -- Who is charged for a row, and how much. Nobody is, for the rows that 0.1.0 writes.

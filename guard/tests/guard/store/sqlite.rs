@@ -103,7 +103,7 @@ async fn a_task_never_passes_to_another_conversation_whatever_is_deleted() {
         ("DELETE FROM conversations", false),
         ("DELETE FROM conversations WHERE owner = 'alice'", false),
         ("DELETE FROM tasks", false),
-        ("DELETE FROM totals", true),
+        ("DELETE FROM holders", true),
         ("DELETE FROM conversations WHERE owner = 'carol'", true),
     ] {
         for has_triggers in [true, false] {
