@@ -3,6 +3,7 @@
 mod folder;
 mod node;
 mod text;
+mod yaml;
 
 use std::io;
 use std::path::{Path, PathBuf};

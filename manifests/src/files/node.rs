@@ -3,15 +3,14 @@
 //! YAML would make numbers of a name like `007` or a hash of digits only, and lose some of them.
 
 use std::fmt;
-use std::ops::Range;
 
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
-use serde_saphyr::Spanned;
 
 pub(super) struct Node {
-    /// Counted from 1. In JSON it is known only for documents and the items that they list.
+    /// Counted from 1, and for a member, that of its key. In JSON it is known only for documents and
+    /// the items that they list.
     pub(super) line: u64,
     pub(super) content: Content,
 }
@@ -19,8 +18,6 @@ pub(super) struct Node {
 pub(super) enum Content {
     Null,
     Text(String),
-    /// A number or boolean as the parser read it, and where its spelling is in the file.
-    Literal(Box<(String, Option<Range<usize>>)>),
     List(Vec<Node>),
     Map(Vec<(String, Node)>),
 }
@@ -36,46 +33,32 @@ impl Node {
     }
 
     /// JSON whose scalars, but for `null`, are all strings.
-    pub(super) fn into_json(self, file: &str) -> Value {
+    pub(super) fn into_json(self) -> Value {
         match self.content {
             Content::Null => Value::Null,
             Content::Text(text) => text.into(),
-            Content::Literal(literal) => {
-                let (parsed, span) = *literal;
-                span.and_then(|span| file.get(span))
-                    .map_or(parsed, str::to_owned)
-                    .into()
-            }
-            Content::List(items) => items.into_iter().map(|item| item.into_json(file)).collect(),
-            Content::Map(members) => members
-                .into_iter()
-                .map(|(key, member)| (key, member.into_json(file)))
+            Content::List(items) => items.into_iter().map(Self::into_json).collect(),
+            Content::Map(members) => (members.into_iter())
+                .map(|(key, member)| (key, member.into_json()))
                 .collect(),
         }
     }
 }
 
-impl<'de> Deserialize<'de> for Node {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let spanned = Spanned::deserialize(deserializer)?;
-        let (mut content, defined) = (spanned.value, spanned.defined);
-        if let Content::Literal(literal) = &mut content {
-            let span = defined.span();
-            literal.1 = span
-                .byte_offset()
-                .zip(span.byte_len())
-                .map(|(start, length)| start as usize..(start + length) as usize);
-        }
-        Ok(Self {
-            line: defined.line(),
-            content,
-        })
+/// Fails, with a line and a message, if two members have the same key. Keeping only one of them
+/// could drop a policy's rules.
+pub(super) fn sort_members(members: &mut [(String, Node)]) -> Result<(), (u64, String)> {
+    members.sort_by(|a, b| a.0.cmp(&b.0));
+    match members.array_windows().find(|[a, b]| a.0 == b.0) {
+        Some([_, (key, later)]) => Err((later.line, format!("duplicate key `{key}`"))),
+        None => Ok(()),
     }
 }
 
-impl<'de> Deserialize<'de> for Content {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(ContentVisitor)
+impl<'de> Deserialize<'de> for Node {
+    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
+        let content = json.deserialize_any(ContentVisitor)?;
+        Ok(Self { line: 0, content })
     }
 }
 
@@ -84,7 +67,7 @@ struct ContentVisitor;
 macro_rules! visit_literals {
     ($($method:ident: $type:ty),*) => {$(
         fn $method<E>(self, value: $type) -> Result<Content, E> {
-            Ok(Content::Literal(Box::new((value.to_string(), None))))
+            Ok(Content::Text(value.to_string()))
         }
     )*};
 }
@@ -96,16 +79,9 @@ impl<'de> Visitor<'de> for ContentVisitor {
         f.write_str("a map, a list or a scalar")
     }
 
-    visit_literals!(
-        visit_bool: bool, visit_i64: i64, visit_u64: u64,
-        visit_i128: i128, visit_u128: u128, visit_f64: f64
-    );
+    visit_literals!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64);
 
     fn visit_unit<E>(self) -> Result<Content, E> {
-        Ok(Content::Null)
-    }
-
-    fn visit_none<E>(self) -> Result<Content, E> {
         Ok(Content::Null)
     }
 
@@ -126,15 +102,8 @@ impl<'de> Visitor<'de> for ContentVisitor {
         while let Some(member) = map.next_entry()? {
             members.push(member);
         }
-        // JSON parsers keep the last of two equal keys, which could drop a policy's rules.
-        members.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        match members.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-            Some(pair) => Err(A::Error::custom(format_args!(
-                "duplicate key `{}`",
-                pair[0].0
-            ))),
-            None => Ok(Content::Map(members)),
-        }
+        sort_members(&mut members).map_err(|(_, message)| A::Error::custom(message))?;
+        Ok(Content::Map(members))
     }
 }
 
@@ -172,7 +141,7 @@ impl<'a> JsonLines<'a> {
                     self.mark(items, list.items.get());
                 }
             }
-            Content::Null | Content::Text(_) | Content::Literal(_) => {}
+            Content::Null | Content::Text(_) => {}
         }
     }
 }

@@ -6,11 +6,10 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use serde_json::Value;
-use serde_saphyr::budget::EnforcingPolicy;
-use serde_saphyr::{NonFiniteFloatPolicy, Options, UserMessageFormatter};
 
 use super::LoadError;
 use super::node::{Content, JsonLines, Node};
+use super::yaml::Documents;
 use crate::resource::{Resource, drop_null_members};
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
@@ -23,7 +22,7 @@ pub fn read_yaml(path: &Path) -> Result<Vec<Value>, LoadError> {
     let text = Text::decode(path, &bytes)?;
     let documents = text.documents(Format::Yaml);
     documents
-        .map(|document| Ok(document?.into_json(&text.content)))
+        .map(|document| Ok(document?.into_json()))
         .collect()
 }
 
@@ -88,16 +87,10 @@ impl<'a> Text<'a> {
         format: Format,
     ) -> Box<dyn Iterator<Item = Result<Node, LoadError>> + '_> {
         match format {
-            Format::Yaml => {
-                let documents =
-                    serde_saphyr::iter_from_str_with_options(&self.content, self.yaml_options());
-                Box::new(documents.map(|document| {
-                    document.map_err(|error| {
-                        let line = error.location().map_or(1, |location| location.line());
-                        self.error(line, error.render_with_formatter(&UserMessageFormatter))
-                    })
-                }))
-            }
+            Format::Yaml => Box::new(
+                Documents::of(&self.content)
+                    .map(|document| document.map_err(|(line, message)| self.error(line, message))),
+            ),
             Format::Json => {
                 let mut documents = serde_json::Deserializer::from_str(&self.content).into_iter();
                 let mut lines = JsonLines {
@@ -122,26 +115,6 @@ impl<'a> Text<'a> {
             line: line.max(1),
             message: message.to_string(),
         }
-    }
-
-    /// Limits grow with the file, so that a large `kind: List` loads and an alias bomb does not.
-    fn yaml_options(&self) -> Options {
-        let limit = self.content.len().max(1 << 18);
-        let mut options = serde_saphyr::options! {
-            with_snippet: false,
-            budget_scope: EnforcingPolicy::PerDocument,
-            non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
-            budget: serde_saphyr::budget! {
-                max_events: 2 * limit,
-                max_nodes: limit,
-                max_total_scalar_bytes: 16 * limit,
-                max_aliases: limit,
-                max_merge_keys: limit,
-                enforce_alias_anchor_ratio: false,
-            },
-        };
-        options.alias_limits.max_total_replayed_events = limit;
-        options
     }
 }
 
@@ -169,14 +142,14 @@ fn collect(
                 .into_iter()
                 .try_for_each(|item| collect(text, item, list_of, resources));
         }
-        Content::Text(_) | Content::Literal(_) => {
+        Content::Text(_) => {
             let message = "expected a resource but found text; a key needs `:` and a plain space";
             return Err(text.error(line, message));
         }
         Content::Map(_) => {}
     }
     let items = node.take("items");
-    let mut object = node.into_json(&text.content);
+    let mut object = node.into_json();
     drop_null_members(&mut object);
     if let (Some(kind), None) = (list_of, object.get("kind")) {
         object["kind"] = kind.into();

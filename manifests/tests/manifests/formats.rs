@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use procura_manifests::{LoadError, Snapshot};
 use secrecy::ExposeSecret;
+use serde_json::{Value, json};
 
 use crate::{agent, assert_reported, load, name, secret};
 
@@ -67,6 +68,71 @@ fn anchors_and_merges_are_expanded() {
         .replace("type: a2a", "<<: *base")
         .replace("81", "*port");
     assert_reads_clean("a.yaml", format!("{anchors}{body}"));
+}
+
+fn documents(yaml: &str) -> Result<Vec<Value>, String> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, yaml).unwrap();
+    procura_manifests::read_yaml(file.path()).map_err(|error| error.to_string())
+}
+
+#[test]
+fn tags_merges_and_aliases_have_their_usual_meaning() {
+    for (yaml, read) in [
+        (
+            "[~, NULL, !!null '', 'null', !!str null, ! null, nulL]",
+            json!([null, null, null, "null", "null", "null", "nulL"]),
+        ),
+        (
+            "[!!binary aG k=, !!int 007, !local x]",
+            json!(["hi", "007", "x"]),
+        ),
+        (
+            "{<<: [{a: 1, b: 1}, {b: 2, c: 2}], a: 3}",
+            json!({"a": "3", "b": "1", "c": "2"}),
+        ),
+        (
+            "{<<: {<<: {a: 1, b: 1}, b: 2}}",
+            json!({"a": "1", "b": "2"}),
+        ),
+        ("{!!merge <<: {a: 1}}", json!({"a": "1"})),
+        ("{'<<': {a: 1}}", json!({"<<": {"a": "1"}})),
+        ("[&a 1, *a, &a [2], *a]", json!(["1", "1", ["2"], ["2"]])),
+    ] {
+        assert_eq!(documents(yaml), Ok(vec![read]), "{yaml}");
+    }
+    for (yaml, cause) in [
+        ("!!null x", "must be null"),
+        ("!!binary /w==", "text in base64"),
+        ("{<<: x}", "takes a map"),
+        ("{[a]: b}", "a key must be text"),
+        ("{a: 1, 'a': 2}", "duplicate key `a`"),
+        ("&a [*a]", "its own anchor"),
+        ("&a x\n---\n*a", "anchor"),
+    ] {
+        let error = documents(yaml).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn nesting_has_a_limit_that_aliases_do_not_get_around() {
+    let within = |depth, inner| format!("{}{inner}{}", "[".repeat(depth), "]".repeat(depth));
+    let aliased = |depth: usize| format!("[&a {}, {}]", within(32, "x"), within(depth - 33, "*a"));
+    for (depth, is_read) in [(64, true), (65, false)] {
+        assert_eq!(documents(&within(depth, "")).is_ok(), is_read);
+        assert_eq!(documents(&aliased(depth)).is_ok(), is_read);
+    }
+}
+
+#[test]
+fn long_text_cannot_be_repeated_without_end() {
+    for anchored in ["TEXT", "{? TEXT : 1}"] {
+        let anchored = anchored.replace("TEXT", &"x".repeat(100_000));
+        let repeated = |count| documents(&format!("[&a {anchored}{}]", ", *a".repeat(count)));
+        assert!(repeated(40).is_ok());
+        assert!(repeated(100).unwrap_err().contains("aliases expand"));
+    }
 }
 
 #[test]
@@ -158,10 +224,8 @@ fn unquoted_scalars_keep_their_spelling() {
 
 #[test]
 fn any_yaml_file_can_be_read_with_its_spelling_and_nulls() {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&file, "---\n---\nid: 007\nurl: null\n").unwrap();
-    let documents = procura_manifests::read_yaml(file.path()).unwrap();
-    assert_eq!(documents, [serde_json::json!({"id": "007", "url": null})]);
+    let read = documents("---\n---\nid: 007\nurl: null\n").unwrap();
+    assert_eq!(read, [json!({"id": "007", "url": null})]);
 }
 
 #[test]
@@ -191,7 +255,7 @@ fn a_file_that_does_not_parse_is_named_with_its_line_and_never_quoted() {
         ("a.yaml", b"kind: Secret\nstringData:\n  token: *hunter2\n"),
         (
             "a.yaml",
-            b"kind: Secret\nstringData:\n  token: !!int hunter2\n",
+            b"kind: Secret\nstringData:\n  token: !!binary hunter2\n",
         ),
         (
             "a.yaml",
