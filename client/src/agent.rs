@@ -42,7 +42,7 @@ impl RemoteAgent {
             transport: outbound.transport.to(&target),
             card_permit: outbound.card_permit(&target),
             target,
-            cards: Loads::new(CARD_LIFE),
+            cards: Loads::new(),
         })
     }
 

@@ -72,10 +72,8 @@ impl Delegation {
     }
 
     /// Stops reusing a token that the target has refused.
-    pub(crate) async fn forget(&self, refused: &Exchanged) {
+    pub(crate) fn forget(&self, refused: &Exchanged) {
         let asked = (&self.audience, refused.keyless);
-        self.mint
-            .forget(&refused.subject, asked, &refused.token)
-            .await;
+        self.mint.forget(&refused.subject, asked, &refused.token);
     }
 }

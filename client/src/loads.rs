@@ -1,38 +1,40 @@
 //! A bounded cache in which concurrent misses share one load.
 
+use std::convert::Infallible;
 use std::hash::Hash;
+use std::sync::Arc;
 use std::time::Duration;
 
-use moka::ops::compute::Op;
-use moka::policy::EvictionPolicy;
+use parking_lot::Mutex;
+use quick_cache::sync::Cache;
+use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 /// Keys are fingerprints, so this bounds memory too.
-const CAPACITY: u64 = 10_000;
+const CAPACITY: usize = 10_000;
+const BETWEEN_SWEEPS: Duration = Duration::from_mins(1);
 
+/// Clones share their values.
 #[derive(Clone)]
-pub(crate) struct Loads<K, V, E>(moka::future::Cache<K, Loaded<V, E>>);
+pub(crate) struct Loads<K, V, E> {
+    slots: Arc<Cache<K, Arc<Slot<V, E>>>>,
+    last_sweep: Arc<Mutex<Instant>>,
+}
 
-#[derive(Clone)]
+/// It is empty while its load runs.
+type Slot<V, E> = OnceCell<Loaded<V, E>>;
+
 struct Loaded<V, E> {
     outcome: Result<V, E>,
-    /// On Tokio's clock, which tests can pause, and moka's is not.
     good_until: Instant,
 }
 
-impl<K, V, E> Loads<K, V, E>
-where
-    K: Hash + Eq + Send + Sync + 'static,
-    V: Clone + Send + Sync + 'static,
-    E: Clone + Send + Sync + 'static,
-{
-    /// `longest_life` is when a value's memory is freed, whatever its load said.
-    pub(crate) fn new(longest_life: Duration) -> Self {
-        let cache = moka::future::Cache::builder()
-            .max_capacity(CAPACITY)
-            .eviction_policy(EvictionPolicy::lru())
-            .time_to_live(longest_life);
-        Self(cache.build())
+impl<K: Clone + Hash + Eq, V: Clone, E: Clone> Loads<K, V, E> {
+    pub(crate) fn new() -> Self {
+        Self {
+            slots: Arc::new(Cache::new(CAPACITY)),
+            last_sweep: Arc::new(Mutex::new(Instant::now())),
+        }
     }
 
     /// The cached value, or else that of `load`, which also says how long it is good for.
@@ -41,12 +43,8 @@ where
     where
         F: Future<Output = Result<(V, Duration), E>>,
     {
-        let asked_at = Instant::now();
-        let expired = |loaded: &Loaded<V, E>| loaded.good_until <= asked_at;
-        if let Some(loaded) = self.0.get(&key).await.filter(|loaded| !expired(loaded)) {
-            return loaded.outcome;
-        }
-        let load = async {
+        let slot = self.slot(&key);
+        let load = async || {
             let loaded = load().await;
             let life = loaded.as_ref().map_or(Duration::ZERO, |(_, life)| *life);
             Loaded {
@@ -54,24 +52,96 @@ where
                 good_until: Instant::now() + life,
             }
         };
-        // Boxed, or every caller's future would have room for a whole HTTP request.
-        let entry = Box::pin(self.0.entry(key).or_insert_with_if(load, expired)).await;
-        entry.into_value().outcome
+        match slot.get() {
+            Some(loaded) => loaded.outcome.clone(),
+            // Boxed, or every caller's future would have room for a whole HTTP request.
+            None => Box::pin(slot.get_or_init(load)).await.outcome.clone(),
+        }
     }
 
-    pub(crate) async fn remove(&self, key: &K) {
-        Box::pin(self.0.invalidate(key)).await;
+    pub(crate) fn remove(&self, key: &K) {
+        self.slots.remove(key);
     }
 
     /// Drops `stale`, but not a newer value that another caller has loaded since.
-    pub(crate) async fn forget(&self, key: K, stale: &V)
+    pub(crate) fn forget(&self, key: &K, stale: &V)
     where
         V: PartialEq,
     {
-        let remove_if_stale = async |entry: Option<moka::Entry<K, Loaded<V, E>>>| match entry {
-            Some(entry) if entry.value().outcome.as_ref().ok() == Some(stale) => Op::Remove,
-            _ => Op::Nop,
+        let is_stale = |loaded: &Loaded<V, E>| loaded.outcome.as_ref().ok() == Some(stale);
+        (self.slots).remove_if(key, |slot| slot.get().is_some_and(is_stale));
+    }
+
+    /// The key's slot, or a new one if that has expired.
+    fn slot(&self, key: &K) -> Arc<Slot<V, E>> {
+        let now = Instant::now();
+        let is_live = |slot: &Arc<Slot<V, E>>| slot.get().is_none_or(|it| now < it.good_until);
+        if let Some(slot) = self.slots.get(key).filter(is_live) {
+            return slot;
+        }
+        self.slots.remove_if(key, |slot| !is_live(slot));
+        if let Some(mut last) =
+            (self.last_sweep.try_lock()).filter(|it| now > **it + BETWEEN_SWEEPS)
+        {
+            *last = now;
+            self.slots.retain(|_, slot| is_live(slot));
+        }
+        let Ok(slot) = (self.slots).get_or_insert_with(key, || Ok::<_, Infallible>(Arc::default()));
+        slot
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use futures_util::{FutureExt, future::join_all};
+    use tokio::time::{advance, sleep};
+
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    /// Each load takes a second, and gives its own number. The first fails.
+    async fn get(loads: &Loads<u8, u8, u8>, key: u8, count: &Cell<u8>) -> Result<u8, u8> {
+        let load = async || {
+            let number = count.replace(count.get() + 1);
+            sleep(SECOND).await;
+            (number > 0).then_some((number, 10 * SECOND)).ok_or(number)
         };
-        let _ = Box::pin(self.0.entry(key).and_compute_with(remove_if_stale)).await;
+        loads.get(key, load).await
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_failure_is_shared_only_by_those_who_waited_and_a_value_lasts_its_life() {
+        let (loads, count) = (Loads::new(), Cell::new(0));
+        let three = || join_all([(); 3].map(|()| get(&loads, 0, &count)));
+        assert_eq!(three().await, [Err(0); 3]);
+        assert_eq!(three().await, [Ok(1); 3]);
+        advance(9 * SECOND).await;
+        assert_eq!(three().await, [Ok(1); 3]);
+        advance(SECOND).await;
+        assert_eq!(three().await, [Ok(2); 3]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_load_that_is_given_up_is_made_again() {
+        let (loads, count) = (Loads::new(), Cell::new(1));
+        assert!(get(&loads, 0, &count).now_or_never().is_none());
+        assert_eq!(get(&loads, 0, &count).await, Ok(2));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn expired_values_are_freed_and_live_ones_stay() {
+        let (loads, count) = (Loads::new(), Cell::new(1));
+        get(&loads, 1, &count).await.unwrap();
+        advance(BETWEEN_SWEEPS - 5 * SECOND).await;
+        get(&loads, 2, &count).await.unwrap();
+        advance(5 * SECOND).await;
+        get(&loads, 3, &count).await.unwrap();
+        assert_eq!(
+            [1, 2, 3].map(|it| loads.slots.contains_key(&it)),
+            [false, true, true]
+        );
     }
 }

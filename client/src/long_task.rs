@@ -18,7 +18,7 @@ impl Caller {
     /// key that is revoked, and could not be replaced once the user's token has expired.
     pub(crate) async fn renew_grant(&self, mint: &MintClient) {
         if let Ok(subject @ Subject::Token(_)) = self.subject() {
-            mint.forget_grant(&subject).await;
+            mint.forget_grant(&subject);
         }
         self.fetch_grant(mint).await;
     }
@@ -52,7 +52,7 @@ impl Caller {
                         )
                         && self.token_expiry() > Some(Timestamp::now()) =>
                 {
-                    mint.forget_grant(&self.subject()?).await;
+                    mint.forget_grant(&self.subject()?);
                     *self.grant_slot.lock() = GrantState::Unanswered;
                     may_replace_grant = false;
                 }

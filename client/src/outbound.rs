@@ -204,7 +204,7 @@ impl Permit {
             let is_key_gone =
                 token.kind().is_none() && delegation.keyless.is_some() && is(Refusal::UNAUTHORIZED);
             if is_token_refused || is_key_gone || token.kind() == Some(TokenKind::Bearer) {
-                delegation.forget(&exchanged).await;
+                delegation.forget(&exchanged);
             }
             exchanged = if needs_key && take(&mut may_try_key) {
                 Box::pin(delegation.exchange_as(None)).await?

@@ -74,9 +74,9 @@ impl MintClient {
                 service_account_token_file: TokenFile::new(service_account_token_file),
                 http,
                 key: Arc::new(key),
-                tokens: Answers::new(MAX_TOKEN_REUSE),
-                grants: Answers::new(MAX_TOKEN_REUSE),
-                confirmations: Answers::new(MAX_TOKEN_REUSE),
+                tokens: Answers::new(),
+                grants: Answers::new(),
+                confirmations: Answers::new(),
                 is_silent: AtomicBool::new(false),
                 revocations: Revocations::default(),
                 following: Following::default(),
@@ -158,7 +158,7 @@ impl MintClient {
     }
 
     /// Stops reusing `token`, which `target` has refused.
-    pub(crate) async fn forget(
+    pub(crate) fn forget(
         &self,
         subject: &Subject,
         (target, keyless): (&AgentName, Option<TokenKind>),
@@ -166,7 +166,7 @@ impl MintClient {
     ) {
         // Without a ServiceAccount token the next exchange fails before it reaches the cache.
         if let Ok(exchange) = self.prepare(subject, Some(target), keyless) {
-            self.0.tokens.forget(exchange.key(), token).await;
+            self.0.tokens.forget(&exchange.key(), token);
         }
     }
 
@@ -190,9 +190,9 @@ impl MintClient {
     }
 
     /// Stops reusing the last grant for `subject`.
-    pub(crate) async fn forget_grant(&self, subject: &Subject) {
+    pub(crate) fn forget_grant(&self, subject: &Subject) {
         if let Ok(exchange) = self.prepare(subject, None, None) {
-            self.0.grants.remove(&exchange.key()).await;
+            self.0.grants.remove(&exchange.key());
         }
     }
 

@@ -196,10 +196,7 @@ async fn forgetting_a_token_spares_its_replacement() {
     let alice = setup.user("alice");
     let refused = setup.call_b(&alice).await.unwrap();
     for _ in 0..2 {
-        setup
-            .client
-            .forget(&alice, (&agent("b"), None), &refused)
-            .await;
+        setup.client.forget(&alice, (&agent("b"), None), &refused);
         assert_ne!(setup.call_b(&alice).await.unwrap(), refused);
     }
     assert_eq!(setup.requests(), 2);

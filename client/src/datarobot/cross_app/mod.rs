@@ -95,7 +95,7 @@ impl CrossAppAccess {
             principal,
             trusted_origins,
             http: http.with_timeout(REQUEST_TIMEOUT),
-            tokens: Loads::new(LONGEST_REUSE),
+            tokens: Loads::new(),
         }
     }
 

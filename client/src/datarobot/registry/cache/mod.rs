@@ -109,7 +109,7 @@ impl<S: Source> Cache<S> {
                 .collect(),
             cards: RwLock::default(),
             caller_cards: quick_cache::sync::Cache::new(MAX_CALLER_CARDS),
-            caller_lookups: Loads::new(Duration::from_secs(1)),
+            caller_lookups: Loads::new(),
             doubts: RwLock::default(),
             shared: shared.filter(|_| !ttl.hard.is_zero()),
             history: tokio::sync::Mutex::default(),
