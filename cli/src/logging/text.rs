@@ -36,9 +36,12 @@ impl Visit for TextLine<'_> {
         let is_bare = |byte: u8| byte.is_ascii_graphic() && !matches!(byte, b'"' | b'=' | b'\\');
         let written = match field.name() {
             "message" => write!(self.out, "{separator}{}", terminal::escaped(value)),
-            name if value.bytes().all(is_bare) => [separator, name, "=", value]
-                .into_iter()
-                .try_for_each(|piece| self.out.write_str(piece)),
+            // Unlike `all`, this looks at many bytes at once.
+            name if (value.bytes()).fold(true, |all, byte| all & is_bare(byte)) => {
+                [separator, name, "=", value]
+                    .into_iter()
+                    .try_for_each(|piece| self.out.write_str(piece))
+            }
             name => write!(self.out, "{separator}{name}={value:?}"),
         };
         self.result = self.result.and(written);

@@ -39,5 +39,5 @@ pub use self::error::{HttpError, SendError};
 pub use self::http_client::HttpClient;
 pub use self::pool::{Pool, ReplyBody};
 pub use self::pools::Pools;
-pub use self::reply::{read_limited, redact};
+pub use self::reply::{holds_secret, read_limited, redact};
 pub use self::tls::ExtraRoots;

@@ -75,8 +75,11 @@ where
     /// Sends `request` as it is, so it needs a `Host`. After a 101, [`hyper::upgrade::on`] gives
     /// the connection.
     pub async fn send(&self, mut request: Request<B>) -> Result<Response<ReplyBody<B>>, SendError> {
-        // Requests that arrived together then leave together, and wake the server once.
-        tokio::task::yield_now().await;
+        // Requests that arrived together then leave together, and wake the server once. While
+        // one connection has been enough, there is nobody to wait for.
+        if lock(&self.idle).links.len() != 1 {
+            tokio::task::yield_now().await;
+        }
         loop {
             let (mut link, is_reused) = match self.take_idle() {
                 Some(link) => (link, true),

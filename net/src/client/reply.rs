@@ -24,20 +24,30 @@ where
     Ok(Some(whole.into()))
 }
 
+/// Whether `secret` is in `text`. An empty one never is.
+pub fn holds_secret(text: &[u8], secret: &[u8]) -> bool {
+    // Preparing to search for a whole token takes longer than searching most replies.
+    let end = &secret[secret.len().saturating_sub(16)..];
+    (1..=text.len()).contains(&secret.len())
+        && memmem::find(text, end).is_some()
+        && memmem::find(text, secret).is_some()
+}
+
 /// `text` with `[redacted]` in place of each secret. It is copied only if it holds one.
 pub fn redact(text: &[u8], secrets: impl IntoIterator<Item: AsRef<[u8]>>) -> Cow<'_, [u8]> {
     let mut text = Cow::Borrowed(text);
-    for secret in secrets.into_iter().filter(|it| !it.as_ref().is_empty()) {
+    for secret in secrets {
+        if !holds_secret(&text, secret.as_ref()) {
+            continue;
+        }
         let (mut clean, mut copied) = (Vec::new(), 0);
         for start in memmem::find_iter(&text, &secret) {
             clean.extend_from_slice(&text[copied..start]);
             clean.extend_from_slice(b"[redacted]");
             copied = start + secret.as_ref().len();
         }
-        if copied > 0 {
-            clean.extend_from_slice(&text[copied..]);
-            text = clean.into();
-        }
+        clean.extend_from_slice(&text[copied..]);
+        text = clean.into();
     }
     text
 }

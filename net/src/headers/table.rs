@@ -28,56 +28,56 @@ pub const EGRESS: Column = Column(1 << 5);
 pub const NO_IDENTITY: Column = Column(1 << 6);
 
 /// A name that ends in `*` stands for every name that starts so.
-const TABLE: &[(&str, &[Column])] = &[
-    ("connection", &[HOP]),
-    ("keep-alive", &[HOP]),
-    ("proxy-connection", &[HOP]),
-    ("te", &[HOP]),
-    ("trailer", &[HOP]),
-    ("transfer-encoding", &[HOP, INSPECTED]),
-    ("upgrade", &[HOP]),
+const TABLE: &[(&str, Column)] = &[
+    ("connection", HOP),
+    ("keep-alive", HOP),
+    ("proxy-connection", HOP),
+    ("te", HOP),
+    ("trailer", HOP),
+    ("transfer-encoding", HOP.and(INSPECTED)),
+    ("upgrade", HOP),
     // Credentials and users. An agent may believe the default edge headers even if the guard does not.
-    ("authorization", &[GUARD]),
-    ("dpop", &[GUARD]),
-    ("proxy-authorization", &[GUARD]),
-    ("x-end-user-id", &[GUARD]),
-    ("x-omnia-*", &[GUARD]),
-    ("x-procura-*", &[GUARD, NO_IDENTITY]),
-    ("x-user-email", &[GUARD]),
-    ("x-user-id", &[GUARD]),
-    ("x-user-roles", &[GUARD]),
-    ("cookie", &[SECRET]),
-    (GATEWAY_TOKEN, &[SECRET]),
+    ("authorization", GUARD),
+    ("dpop", GUARD),
+    ("proxy-authorization", GUARD),
+    ("x-end-user-id", GUARD),
+    ("x-omnia-*", GUARD),
+    ("x-procura-*", GUARD.and(NO_IDENTITY)),
+    ("x-user-email", GUARD),
+    ("x-user-id", GUARD),
+    ("x-user-roles", GUARD),
+    ("cookie", SECRET),
+    (GATEWAY_TOKEN, SECRET),
     // Some frameworks copy every inbound header to their own calls.
-    ("authorization*", &[EGRESS]),
-    ("proxy-*", &[EGRESS]),
-    ("x-end-user-*", &[EGRESS]),
-    ("x-user-*", &[EGRESS]),
+    ("authorization*", EGRESS),
+    ("proxy-*", EGRESS),
+    ("x-end-user-*", EGRESS),
+    ("x-user-*", EGRESS),
     // They would tie one user's session to the next.
-    ("alt-svc", &[EGRESS]),
-    ("set-cookie", &[EGRESS]),
+    ("alt-svc", EGRESS),
+    ("set-cookie", EGRESS),
     // Some servers route by these. Gunicorn takes the first two from any peer on loopback.
-    ("path_info", &[GUARD]),
-    ("script_name", &[GUARD]),
-    ("x-original-url", &[GUARD]),
-    ("x-rewrite-url", &[GUARD]),
-    ("x-http-method", &[INSPECTED]),
-    ("x-http-method-override", &[INSPECTED]),
-    ("x-method-override", &[INSPECTED]),
+    ("path_info", GUARD),
+    ("script_name", GUARD),
+    ("x-original-url", GUARD),
+    ("x-rewrite-url", GUARD),
+    ("x-http-method", INSPECTED),
+    ("x-http-method-override", INSPECTED),
+    ("x-method-override", INSPECTED),
     // They say how to read the message.
-    ("a2a-version", &[FRAMING, NO_IDENTITY]),
-    ("accept-encoding", &[NO_IDENTITY]),
-    ("content-*", &[NO_IDENTITY]),
-    ("content-encoding", &[FRAMING, INSPECTED]),
-    ("content-length", &[FRAMING, EGRESS]),
-    ("content-type", &[FRAMING]),
-    ("expect", &[FRAMING, EGRESS]),
-    ("host", &[FRAMING, EGRESS, NO_IDENTITY]),
-    ("last-event-id", &[FRAMING, NO_IDENTITY]),
-    ("mcp-method", &[FRAMING, NO_IDENTITY]),
-    ("mcp-name", &[FRAMING, NO_IDENTITY]),
-    ("mcp-protocol-version", &[FRAMING, NO_IDENTITY]),
-    ("mcp-session-id", &[FRAMING, NO_IDENTITY]),
+    ("a2a-version", FRAMING.and(NO_IDENTITY)),
+    ("accept-encoding", NO_IDENTITY),
+    ("content-*", NO_IDENTITY),
+    ("content-encoding", FRAMING.and(INSPECTED)),
+    ("content-length", FRAMING.and(EGRESS)),
+    ("content-type", FRAMING),
+    ("expect", FRAMING.and(EGRESS)),
+    ("host", FRAMING.and(EGRESS).and(NO_IDENTITY)),
+    ("last-event-id", FRAMING.and(NO_IDENTITY)),
+    ("mcp-method", FRAMING.and(NO_IDENTITY)),
+    ("mcp-name", FRAMING.and(NO_IDENTITY)),
+    ("mcp-protocol-version", FRAMING.and(NO_IDENTITY)),
+    ("mcp-session-id", FRAMING.and(NO_IDENTITY)),
 ];
 
 /// For each first letter, the rows that start with it, so that a look-up skips the others.
@@ -90,20 +90,38 @@ const ROWS_BY_INITIAL: [u64; 128] = {
     rows
 };
 
+/// For each set of columns, the rows that are in any of them.
+const ROWS_BY_COLUMNS: [u64; 128] = {
+    let (mut rows, mut set) = ([0; 128], 0);
+    while set < rows.len() {
+        let mut row = 0;
+        while row < TABLE.len() {
+            rows[set] |= ((TABLE[row].1.0 as usize & set != 0) as u64) << row;
+            row += 1;
+        }
+        set += 1;
+    }
+    rows
+};
+
 impl Column {
+    const fn and(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
     /// Whether the header of this lower-case name is in the column, with any punctuation.
     pub fn has(self, name: &str) -> bool {
         let initial = name.bytes().next().map(usize::from);
         let mut rows = initial
             .and_then(|it| ROWS_BY_INITIAL.get(it))
-            .map_or(0, |it| *it);
+            .map_or(0, |it| it & ROWS_BY_COLUMNS[usize::from(self.0)]);
         while rows != 0 {
-            let (pattern, columns) = TABLE[rows.trailing_zeros() as usize];
+            let (pattern, _) = TABLE[rows.trailing_zeros() as usize];
             let is_named = match pattern.strip_suffix('*') {
                 Some(prefix) => name.get(..prefix.len()).is_some_and(|it| alike(it, prefix)),
                 None => alike(name, pattern),
             };
-            if is_named && columns.iter().any(|column| column.0 & self.0 != 0) {
+            if is_named {
                 return true;
             }
             rows &= rows - 1;
@@ -116,6 +134,6 @@ impl BitOr for Column {
     type Output = Self;
 
     fn bitor(self, other: Self) -> Self {
-        Self(self.0 | other.0)
+        self.and(other)
     }
 }

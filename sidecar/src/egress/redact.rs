@@ -7,8 +7,7 @@ use std::task::{Context, Poll, ready};
 
 use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
-use memchr::memmem;
-use procura_net::client::redact;
+use procura_net::client::{holds_secret, redact};
 
 /// A body with `[redacted]` in place of each secret.
 pub(super) struct Redacted<B> {
@@ -30,7 +29,7 @@ impl<B> Redacted<B> {
     }
 
     pub(super) fn finds_secret_in(&self, text: &[u8]) -> bool {
-        (self.secrets.iter()).any(|secret| memmem::find(text, secret.as_bytes()).is_some())
+        (self.secrets.iter()).any(|secret| holds_secret(text, secret.as_bytes()))
     }
 
     fn pass(&mut self, piece: Bytes) -> Bytes {

@@ -1,7 +1,8 @@
 //! Revocations by key, with what it takes to tell another copy only what it lacks.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 
+use foldhash::HashMap;
 use procura_jwks::Timestamp;
 
 use super::{BUCKETS, Key, Revocation, Sums};
@@ -24,7 +25,7 @@ pub(super) struct Table {
 impl Table {
     pub(super) fn new() -> Self {
         Self {
-            buckets: vec![HashMap::new(); BUCKETS],
+            buckets: vec![HashMap::default(); BUCKETS],
             sums: Sums::default(),
             log: VecDeque::new(),
             changes: 0,
