@@ -3,7 +3,9 @@
 //! Procura reads its key from a file, adds a cached delegation token and continues a conversation.
 //! The others add a fixed header. The agent is canned, and its CPU time is not counted.
 
+use std::fs::File;
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use a2a::{Message, Part, Role, SendMessageRequest, SendMessageResponse};
 use a2a_client::A2AClientFactory;
@@ -77,11 +79,11 @@ pub(crate) fn canned(text: &str) -> Router {
 async fn procura(url: &str, text: &str) -> Result<Cost> {
     let folder = Folder::new();
     let target = Target::new("billing", url.parse()?)
-        .token_file(folder.write("key", "key"))
+        .token_file(backdate(&folder.write("key", "key"))?)
         .delegate_to("prod/billing".parse()?);
     let mint = MintClient::new(
         &url.parse()?,
-        folder.write("account", "token"),
+        backdate(&folder.write("account", "token"))?,
         HttpClient::default(),
     )?;
     let client = Client::builder()
@@ -98,6 +100,12 @@ async fn procura(url: &str, text: &str) -> Result<Cost> {
         Ok(())
     })
     .await
+}
+
+/// A mounted secret is seldom new, and the client reads a new one again on every call.
+pub(crate) fn backdate(path: &str) -> Result<&str> {
+    File::open(path)?.set_modified(SystemTime::now() - Duration::from_mins(1))?;
+    Ok(path)
 }
 
 async fn rust_sdk(url: &str, text: &str) -> Result<Cost> {

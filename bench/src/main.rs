@@ -58,6 +58,8 @@ enum Benchmark {
     Rules,
     /// 1 KiB and 10 MiB messages
     Messages,
+    /// Lists of 10 and 5,000 tools; tokens with 1 and 100 limits, and 200 groups
+    Tools,
     /// A million stored conversations, and their import
     Store,
     /// 5,000 open streams
@@ -88,6 +90,7 @@ async fn main() -> Result<()> {
             Benchmark::Manifests => scale::manifests::time(plan).await,
             Benchmark::Rules => scale::rules::time(plan).await,
             Benchmark::Messages => scale::messages::time(plan).await,
+            Benchmark::Tools => scale::tools::time(plan).await,
             Benchmark::Store => scale::store::time(plan).await,
             Benchmark::Streams => scale::streams::time(plan).await,
             Benchmark::Commands => scale::commands::time(plan).await,

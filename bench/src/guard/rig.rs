@@ -10,6 +10,7 @@ use reqwest::{Client, RequestBuilder};
 use serde_json::json;
 
 use super::agent::{CannedAgent, message};
+use crate::client::backdate;
 use crate::load::{Load, Repeat, request, start_pinned};
 use crate::measure::{Cost, Plan};
 use crate::peers::{bare_proxy, envoy};
@@ -84,6 +85,7 @@ impl Rig {
         let mint = Server::start(&mut setup.mint()).await;
         let mut sidecar =
             start_pinned(&setup.guard_with_egress("support", &self.agent.url, &mint)).await;
+        backdate(&setup.service_account_token_file("support"))?;
         let (egress, mut requests) = (sidecar.listener("egress").await, Vec::new());
         for user in 0..USERS {
             let (id, token) = (

@@ -7,6 +7,7 @@ pub(crate) mod messages;
 pub(crate) mod rules;
 pub(crate) mod store;
 pub(crate) mod streams;
+pub(crate) mod tools;
 
 use anyhow::Result;
 

@@ -19,10 +19,10 @@ pub(crate) async fn time(plan: Plan) -> Result<()> {
         ("No policy", String::new()),
         (
             "1,000 CEL rules for other calls",
-            cel("other", 1_000, comparison),
+            comparisons("other", 1_000),
         ),
-        ("1 CEL rule", cel(INBOUND, 1, comparison)),
-        ("1,000 CEL rules", cel(INBOUND, 1_000, comparison)),
+        ("1 CEL rule", comparisons(INBOUND, 1)),
+        ("1,000 CEL rules", comparisons(INBOUND, 1_000)),
         ("1 CEL pattern", patterns(1)),
         ("1,000 CEL patterns", patterns(1_000)),
         ("1 Cedar rule", cedar(1)),
@@ -70,8 +70,11 @@ pub(super) fn patterns(count: usize) -> String {
     })
 }
 
-fn comparison(n: usize) -> String {
-    format!("identity.endUser == 'blocked-{n}'")
+/// A policy whose rules each compare the user's name.
+pub(super) fn comparisons(registry: &str, count: usize) -> String {
+    cel(registry, count, |n| {
+        format!("identity.endUser == 'blocked-{n}'")
+    })
 }
 
 fn cel(registry: &str, count: usize, condition: fn(usize) -> String) -> String {
