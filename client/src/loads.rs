@@ -21,7 +21,7 @@ pub(crate) struct Loads<K, V, E> {
     last_sweep: Arc<Mutex<Instant>>,
 }
 
-/// It is empty while its load runs.
+/// It is empty while its load runs, and after one that was given up.
 type Slot<V, E> = OnceCell<Loaded<V, E>>;
 
 struct Loaded<V, E> {
@@ -44,6 +44,9 @@ impl<K: Clone + Hash + Eq, V: Clone, E: Clone> Loads<K, V, E> {
         F: Future<Output = Result<(V, Duration), E>>,
     {
         let slot = self.slot(&key);
+        if let Some(loaded) = slot.get() {
+            return loaded.outcome.clone();
+        }
         let load = async || {
             let loaded = load().await;
             let life = loaded.as_ref().map_or(Duration::ZERO, |(_, life)| *life);
@@ -52,15 +55,15 @@ impl<K: Clone + Hash + Eq, V: Clone, E: Clone> Loads<K, V, E> {
                 good_until: Instant::now() + life,
             }
         };
-        match slot.get() {
-            Some(loaded) => loaded.outcome.clone(),
-            // Boxed, or every caller's future would have room for a whole HTTP request.
-            None => Box::pin(slot.get_or_init(load)).await.outcome.clone(),
-        }
+        // Boxed, or every caller's future would have room for a whole HTTP request.
+        let outcome = Box::pin(slot.get_or_init(load)).await.outcome.clone();
+        self.slots.remove_if(&key, |slot| has_expired(slot));
+        outcome
     }
 
+    /// A load that is still running stays, so that callers who come together share it.
     pub(crate) fn remove(&self, key: &K) {
-        self.slots.remove(key);
+        self.slots.remove_if(key, |slot| slot.initialized());
     }
 
     /// Drops `stale`, but not a newer value that another caller has loaded since.
@@ -74,21 +77,25 @@ impl<K: Clone + Hash + Eq, V: Clone, E: Clone> Loads<K, V, E> {
 
     /// The key's slot, or a new one if that has expired.
     fn slot(&self, key: &K) -> Arc<Slot<V, E>> {
-        let now = Instant::now();
-        let is_live = |slot: &Arc<Slot<V, E>>| slot.get().is_none_or(|it| now < it.good_until);
-        if let Some(slot) = self.slots.get(key).filter(is_live) {
+        if let Some(slot) = self.slots.get(key).filter(|slot| !has_expired(slot)) {
             return slot;
         }
-        self.slots.remove_if(key, |slot| !is_live(slot));
+        self.slots.remove_if(key, |slot| has_expired(slot));
         if let Some(mut last) =
-            (self.last_sweep.try_lock()).filter(|it| now > **it + BETWEEN_SWEEPS)
+            (self.last_sweep.try_lock()).filter(|it| it.elapsed() > BETWEEN_SWEEPS)
         {
-            *last = now;
-            self.slots.retain(|_, slot| is_live(slot));
+            *last = Instant::now();
+            let is_wanted =
+                |slot: &Arc<Slot<V, E>>| slot.initialized() || Arc::strong_count(slot) > 1;
+            (self.slots).retain(|_, slot| is_wanted(slot) && !has_expired(slot));
         }
         let Ok(slot) = (self.slots).get_or_insert_with(key, || Ok::<_, Infallible>(Arc::default()));
         slot
     }
+}
+
+fn has_expired<V, E>(slot: &Slot<V, E>) -> bool {
+    slot.get().is_some_and(|it| it.good_until <= Instant::now())
 }
 
 #[cfg(test)]
@@ -132,16 +139,31 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn expired_values_are_freed_and_live_ones_stay() {
+    async fn callers_who_each_want_a_new_value_share_one_load() {
         let (loads, count) = (Loads::new(), Cell::new(1));
+        let renew = async |()| {
+            loads.remove(&0);
+            get(&loads, 0, &count).await
+        };
+        for number in [1, 2] {
+            assert_eq!(join_all([(); 3].map(renew)).await, [Ok(number); 3]);
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_live_values_keep_their_memory() {
+        let (loads, count) = (Loads::new(), Cell::new(0));
+        get(&loads, 0, &count).await.unwrap_err();
+        assert!(loads.slots.is_empty());
+        assert!(get(&loads, 0, &count).now_or_never().is_none());
         get(&loads, 1, &count).await.unwrap();
         advance(BETWEEN_SWEEPS - 5 * SECOND).await;
         get(&loads, 2, &count).await.unwrap();
         advance(5 * SECOND).await;
         get(&loads, 3, &count).await.unwrap();
         assert_eq!(
-            [1, 2, 3].map(|it| loads.slots.contains_key(&it)),
-            [false, true, true]
+            [0, 1, 2, 3].map(|it| loads.slots.contains_key(&it)),
+            [false, false, true, true]
         );
     }
 }

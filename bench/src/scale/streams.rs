@@ -49,7 +49,7 @@ async fn measure(rig: &Rig, url: &str, pid: u32, plan: Plan) -> Result<()> {
         open.push(stream);
     }
     report::figure("Opening each of 5,000", meter.stop(STREAMS as u64)?);
-    let each = (resident_bytes(pid)? - before) / STREAMS as u64;
+    let each = resident_bytes(pid)?.saturating_sub(before) / STREAMS as u64;
     report::figure("Memory for each", format!("{:>5} kB", each / 1_000));
     report::figures(
         ["One call at a time, with 5,000 open"],

@@ -12,6 +12,7 @@ use serde_saphyr::granit_parser::{Event, Parser, StrInput, Tag, options};
 use super::node::{Content, Node, sort_members};
 
 const MAX_DEPTH: usize = 64;
+const KEY_RULE: &str = "a key must be text; if this is a template with `{{`, render it first";
 
 /// A line, and what is wrong on it. It quotes no value.
 pub(super) type Fault = (u64, String);
@@ -22,9 +23,8 @@ pub(super) struct Documents<'a> {
     /// Of the last event.
     line: u64,
     anchors: HashMap<usize, Node>,
-    /// How much a document may copy for its aliases. It grows with the file, so that a large
-    /// `kind: List` loads and an alias bomb does not.
-    allowance: usize,
+    /// How much more anchors and aliases may copy. It grows with the file, so that a large file
+    /// loads and an alias bomb does not.
     left_to_copy: usize,
 }
 
@@ -42,8 +42,7 @@ impl<'a> Documents<'a> {
             events: Parser::new_from_str_with_options(text, options! { emit_comments: false }),
             line: 1,
             anchors: HashMap::new(),
-            allowance: 2 * text.len().max(1 << 18),
-            left_to_copy: 0,
+            left_to_copy: 2 * text.len().max(1 << 18),
         }
     }
 
@@ -52,7 +51,7 @@ impl<'a> Documents<'a> {
             match self.event()? {
                 Event::StreamEnd { .. } => return Ok(None),
                 event if event.is_node() => {
-                    (self.anchors, self.left_to_copy) = (HashMap::new(), self.allowance);
+                    self.anchors = HashMap::new();
                     let node = self.node(event, 0)?;
                     if !matches!(node.content, Content::Null) {
                         return Ok(Some(node));
@@ -66,7 +65,7 @@ impl<'a> Documents<'a> {
     fn event(&mut self) -> Result<Event<'a>, String> {
         let (event, span) = (self.events.next().ok_or("it ends too soon")?).map_err(|error| {
             self.line = error.marker().line() as u64;
-            error.info()
+            format!("{}, at column {}", error.info(), error.marker().col() + 1)
         })?;
         self.line = span.start.line() as u64;
         Ok(event)
@@ -78,7 +77,7 @@ impl<'a> Documents<'a> {
         let content = match start {
             Event::Alias { anchor_id, .. } => {
                 let target = self.anchors.get(&anchor_id);
-                let target = target.ok_or("an alias stands inside its own anchor")?;
+                let target = target.ok_or("an alias refers to a value that contains it")?;
                 return copy(target, depth, &mut self.left_to_copy);
             }
             Event::Scalar {
@@ -113,34 +112,34 @@ impl<'a> Documents<'a> {
                 Event::MappingEnd { .. } => break,
                 start => start,
             };
-            let is_merge = start.scalar().is_some_and(|(text, style)| {
+            let may_merge = start.scalar().is_none_or(|(_, style)| {
                 let is_tagged = |tag: &Tag| standard_name(tag).as_deref() == Some("merge");
-                text == "<<" && start.tag().map_or(style.is_plain(), is_tagged)
+                start.tag().map_or(style.is_plain(), is_tagged)
             });
-            let Node {
-                line,
-                content: Content::Text(key),
-            } = self.node(start, depth)?
-            else {
-                return Err("a key must be text".to_owned());
+            let line = self.line;
+            let Content::Text(key) = self.node(start, depth)?.content else {
+                return Err(self.on((line, KEY_RULE.to_owned())));
             };
             let start = self.event()?;
             let value = self.node(start, depth)?;
-            match is_merge {
-                true => gather(value, &mut merged)?,
+            match may_merge && key == "<<" {
+                true => gather(value, &mut merged).map_err(|it| self.on(it))?,
                 false => members.push((key, Node { line, ..value })),
             }
         }
-        sort_members(&mut members).map_err(|(line, message)| {
-            self.line = line;
-            message
-        })?;
+        sort_members(&mut members).map_err(|it| self.on(it))?;
         if !merged.is_empty() {
-            // A map's own member counts, or else the first that is merged.
+            // A map's own keys override merged ones, and an earlier merge overrides a later one.
             let mut names: HashSet<_> = members.iter().map(|it| it.0.clone()).collect();
             members.extend(merged.into_iter().filter(|it| names.insert(it.0.clone())));
         }
         Ok(members)
+    }
+
+    /// For a fault that is found only after its line.
+    fn on(&mut self, (line, message): Fault) -> String {
+        self.line = line;
+        message
     }
 }
 
@@ -169,12 +168,14 @@ fn standard_name(tag: &Tag) -> Option<Cow<'_, str>> {
 }
 
 /// Adds the members that the value of a `<<` stands for.
-fn gather(value: Node, merged: &mut Vec<(String, Node)>) -> Result<(), String> {
+fn gather(value: Node, merged: &mut Vec<(String, Node)>) -> Result<(), Fault> {
     match value.content {
         Content::Null => {}
         Content::Map(members) => merged.extend(members),
         Content::List(maps) => maps.into_iter().try_for_each(|it| gather(it, merged))?,
-        Content::Text(_) => return Err("`<<` takes a map, or a list of maps".to_owned()),
+        Content::Text(_) => {
+            return Err((value.line, "`<<` takes a map, or a list of maps".to_owned()));
+        }
     }
     Ok(())
 }
@@ -187,7 +188,7 @@ fn copy(node: &Node, depth: usize, left: &mut usize) -> Result<Node, String> {
         Content::Null | Content::List(_) => 0,
     };
     let rest = left.checked_sub(1 + text_bytes / 16);
-    *left = rest.ok_or("its aliases expand to far more than the size of the file")?;
+    *left = rest.ok_or("its anchors and aliases copy far more than the file holds")?;
     let mut inner = |node| copy(node, deeper(depth)?, left);
     let content = match &node.content {
         Content::Null => Content::Null,

@@ -96,6 +96,7 @@ fn tags_merges_and_aliases_have_their_usual_meaning() {
             json!({"a": "1", "b": "2"}),
         ),
         ("{!!merge <<: {a: 1}}", json!({"a": "1"})),
+        ("[&k <<, {*k : {a: 1}}]", json!(["<<", {"a": "1"}])),
         ("{'<<': {a: 1}}", json!({"<<": {"a": "1"}})),
         ("[&a 1, *a, &a [2], *a]", json!(["1", "1", ["2"], ["2"]])),
     ] {
@@ -104,10 +105,11 @@ fn tags_merges_and_aliases_have_their_usual_meaning() {
     for (yaml, cause) in [
         ("!!null x", "must be null"),
         ("!!binary /w==", "text in base64"),
-        ("{<<: x}", "takes a map"),
-        ("{[a]: b}", "a key must be text"),
+        ("<<:\n- x\na: b", ":2: `<<` takes a map"),
+        ("? [a,\n  b]\n: c", ":1: a key must be text"),
+        ("{a: *b}", "at column 5"),
         ("{a: 1, 'a': 2}", "duplicate key `a`"),
-        ("&a [*a]", "its own anchor"),
+        ("&a [*a]", "a value that contains it"),
         ("&a x\n---\n*a", "anchor"),
     ] {
         let error = documents(yaml).unwrap_err();
@@ -130,8 +132,10 @@ fn long_text_cannot_be_repeated_without_end() {
     for anchored in ["TEXT", "{? TEXT : 1}"] {
         let anchored = anchored.replace("TEXT", &"x".repeat(100_000));
         let repeated = |count| documents(&format!("[&a {anchored}{}]", ", *a".repeat(count)));
-        assert!(repeated(40).is_ok());
-        assert!(repeated(100).unwrap_err().contains("aliases expand"));
+        assert!(repeated(50).is_ok());
+        assert!(repeated(100).unwrap_err().contains("aliases copy"));
+        let twice = format!("--- [&a {anchored}{}]\n", ", *a".repeat(50)).repeat(2);
+        assert!(documents(&twice).unwrap_err().contains("aliases copy"));
     }
 }
 

@@ -75,8 +75,8 @@ where
     /// Sends `request` as it is, so it needs a `Host`. After a 101, [`hyper::upgrade::on`] gives
     /// the connection.
     pub async fn send(&self, mut request: Request<B>) -> Result<Response<ReplyBody<B>>, SendError> {
-        // Requests that arrived together then leave together, and wake the server once. While
-        // one connection has been enough, there is nobody to wait for.
+        // Requests that arrived together then leave together, and wake the server once. Exactly
+        // one idle connection usually means one request at a time, and nothing to wait for.
         if lock(&self.idle).links.len() != 1 {
             tokio::task::yield_now().await;
         }

@@ -34,7 +34,7 @@ const TABLE: &[(&str, Column)] = &[
     ("proxy-connection", HOP),
     ("te", HOP),
     ("trailer", HOP),
-    ("transfer-encoding", HOP.and(INSPECTED)),
+    ("transfer-encoding", HOP.union(INSPECTED)),
     ("upgrade", HOP),
     // Credentials and users. An agent may believe the default edge headers even if the guard does not.
     ("authorization", GUARD),
@@ -42,7 +42,7 @@ const TABLE: &[(&str, Column)] = &[
     ("proxy-authorization", GUARD),
     ("x-end-user-id", GUARD),
     ("x-omnia-*", GUARD),
-    ("x-procura-*", GUARD.and(NO_IDENTITY)),
+    ("x-procura-*", GUARD.union(NO_IDENTITY)),
     ("x-user-email", GUARD),
     ("x-user-id", GUARD),
     ("x-user-roles", GUARD),
@@ -65,19 +65,19 @@ const TABLE: &[(&str, Column)] = &[
     ("x-http-method-override", INSPECTED),
     ("x-method-override", INSPECTED),
     // They say how to read the message.
-    ("a2a-version", FRAMING.and(NO_IDENTITY)),
+    ("a2a-version", FRAMING.union(NO_IDENTITY)),
     ("accept-encoding", NO_IDENTITY),
     ("content-*", NO_IDENTITY),
-    ("content-encoding", FRAMING.and(INSPECTED)),
-    ("content-length", FRAMING.and(EGRESS)),
+    ("content-encoding", FRAMING.union(INSPECTED)),
+    ("content-length", FRAMING.union(EGRESS)),
     ("content-type", FRAMING),
-    ("expect", FRAMING.and(EGRESS)),
-    ("host", FRAMING.and(EGRESS).and(NO_IDENTITY)),
-    ("last-event-id", FRAMING.and(NO_IDENTITY)),
-    ("mcp-method", FRAMING.and(NO_IDENTITY)),
-    ("mcp-name", FRAMING.and(NO_IDENTITY)),
-    ("mcp-protocol-version", FRAMING.and(NO_IDENTITY)),
-    ("mcp-session-id", FRAMING.and(NO_IDENTITY)),
+    ("expect", FRAMING.union(EGRESS)),
+    ("host", FRAMING.union(EGRESS).union(NO_IDENTITY)),
+    ("last-event-id", FRAMING.union(NO_IDENTITY)),
+    ("mcp-method", FRAMING.union(NO_IDENTITY)),
+    ("mcp-name", FRAMING.union(NO_IDENTITY)),
+    ("mcp-protocol-version", FRAMING.union(NO_IDENTITY)),
+    ("mcp-session-id", FRAMING.union(NO_IDENTITY)),
 ];
 
 /// For each first letter, the rows that start with it, so that a look-up skips the others.
@@ -91,8 +91,8 @@ const ROWS_BY_INITIAL: [u64; 128] = {
 };
 
 /// For each set of columns, the rows that are in any of them.
-const ROWS_BY_COLUMNS: [u64; 128] = {
-    let (mut rows, mut set) = ([0; 128], 0);
+const ROWS_BY_COLUMNS: [u64; 256] = {
+    let (mut rows, mut set) = ([0; 256], 0);
     while set < rows.len() {
         let mut row = 0;
         while row < TABLE.len() {
@@ -105,7 +105,7 @@ const ROWS_BY_COLUMNS: [u64; 128] = {
 };
 
 impl Column {
-    const fn and(self, other: Self) -> Self {
+    const fn union(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }
 
@@ -134,6 +134,6 @@ impl BitOr for Column {
     type Output = Self;
 
     fn bitor(self, other: Self) -> Self {
-        self.and(other)
+        self.union(other)
     }
 }

@@ -24,7 +24,7 @@ pub(super) fn stored(db: &Connection, payer: Option<i64>) -> Result<u64> {
         .query_row([payer], |row| row.get(0).map(i64::unsigned_abs))
 }
 
-/// Each pays for a holder too, since it may be its holder's only one.
+/// A conversation is also charged for a row of `holders`, since no other may need that row.
 pub(super) fn of_conversation(it: &ConversationRecord) -> i64 {
     let holder = it.owner.len() + it.actor.as_ref().map_or(0, String::len);
     let rest = holder + it.origin.len() + it.alias.as_ref().map_or(0, String::len);
