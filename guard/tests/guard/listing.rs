@@ -1,8 +1,11 @@
 //! Listing tasks.
 
+use axum::body::Body;
+use futures_util::{TryFutureExt, stream};
 use procura_guard::SqliteStore;
 use procura_verify::{ForwardedIdentity, header::IDENTITY};
 use serde_json::{Value, json};
+use tokio::sync::oneshot;
 
 use crate::support::{ALICE, BOB, Who, World, builder, envelope, event_stream};
 
@@ -241,6 +244,28 @@ async fn an_update_between_pages_repeats_and_loses_no_other_task() {
         }
         assert_eq!([ids(first.result()), rest].concat(), own);
     }
+}
+
+#[tokio::test]
+async fn a_task_that_is_updated_while_its_page_is_fetched_stays_on_it() {
+    let world = World::new();
+    let own = interleaved(&world, 100).await;
+    let (release, released) = oneshot::channel();
+    let newest = envelope(json!({"id": own[0], "status": {"state": "completed"}}));
+    let late = stream::once(released.map_ok(move |()| newest.to_string()));
+    world.agent.will_reply(Body::from_stream(late));
+    let before = world.agent.requests();
+    let update_oldest = async {
+        while world.agent.requests() == before {
+            tokio::task::yield_now().await;
+        }
+        world.send(ALICE, json!({"taskId": own[99]})).await;
+        release.send(()).unwrap();
+    };
+    let listing = world.rpc(ALICE, "ListTasks", json!({"pageSize": 100}));
+    let (page, ()) = tokio::join!(listing, update_oldest);
+    assert_eq!(ids(page.result()), own);
+    assert_eq!(order(&world).await[0], own[99]);
 }
 
 #[tokio::test]
