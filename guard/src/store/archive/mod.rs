@@ -95,7 +95,7 @@ impl Archive {
         show: impl FnMut(&[Entry]) -> io::Result<()>,
     ) -> Result<()> {
         match &self.0 {
-            Place::Sqlite(files) => list(files.shelves()?, owner, now, show).await,
+            Place::Sqlite(files) => list(files.shelves_to_read()?, owner, now, show).await,
             #[cfg(feature = "redis")]
             Place::Redis(store) => list(store.shelves().await?, owner, now, show).await,
         }

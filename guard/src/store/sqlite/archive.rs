@@ -12,9 +12,9 @@ use procura_verify::{AgentName, Timestamp};
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
 use super::{
-    connect, own_file,
+    cannot_open, connect, own_file,
     queries::{self, BY_ID, BY_TASK, Row},
-    schema::OPEN_TIMEOUT,
+    schema::{self, OPEN_TIMEOUT},
     target_file, targets_folder,
 };
 use crate::ownership::{ADOPTED, NOBODY};
@@ -50,10 +50,27 @@ impl Files {
     }
 
     pub(in crate::store) fn shelves(&self) -> Result<Vec<File>> {
+        self.targets()?
+            .into_iter()
+            .map(|it| self.open(it))
+            .collect()
+    }
+
+    /// Reading must not migrate a file, which the guard of an earlier release may still need.
+    pub(in crate::store) fn shelves_to_read(&self) -> Result<Vec<File>> {
+        let open = |target: Option<String>| match schema::migrated_copy(&self.path(&target)) {
+            Ok(Some(db)) => Ok(File { db, target }),
+            Ok(None) => self.open(target),
+            Err(cause) => Err(cannot_open(&self.path(&target), cause).into()),
+        };
+        self.targets()?.into_iter().map(open).collect()
+    }
+
+    /// The digest of each target that has a file, after `None` for the guard's own.
+    fn targets(&self) -> Result<Vec<Option<String>>> {
         // A slip in the folder or the agent must not look like a user with no records.
         if let Err(cause) = fs::metadata(&self.own) {
-            let path = self.own.display();
-            return Err(StoreError::new(format!("cannot open {path}: {cause}")).into());
+            return Err(cannot_open(&self.own, cause.into()).into());
         }
         let mut targets = vec![None];
         match fs::read_dir(targets_folder(&self.own)) {
@@ -67,7 +84,7 @@ impl Files {
             }
         }
         targets.sort();
-        targets.into_iter().map(|it| self.open(it)).collect()
+        Ok(targets)
     }
 
     /// Each file has one transaction, and none is committed until all have been written.
@@ -103,11 +120,12 @@ impl Files {
         Ok(added)
     }
 
+    fn path(&self, target: &Option<String>) -> PathBuf {
+        (target.as_ref()).map_or_else(|| self.own.clone(), |digest| target_file(&self.own, digest))
+    }
+
     fn open(&self, target: Option<String>) -> Result<File> {
-        let db = match &target {
-            Some(digest) => connect(&target_file(&self.own, digest))?,
-            None => connect(&self.own)?,
-        };
+        let db = connect(&self.path(&target))?;
         db.busy_timeout(OPEN_TIMEOUT)?;
         db.pragma_update(None, "synchronous", "FULL")?;
         Ok(File { db, target })

@@ -298,7 +298,11 @@ fn connect(path: &Path) -> Result<Connection, StoreError> {
         schema::prepare(&mut db)?;
         Ok(db)
     };
-    open().map_err(|cause| StoreError::new(format!("cannot open {}: {cause}", path.display())))
+    open().map_err(|cause| cannot_open(path, cause))
+}
+
+fn cannot_open(path: &Path, cause: BoxError) -> StoreError {
+    StoreError::new(format!("cannot open {}: {cause}", path.display()))
 }
 
 fn create_private(folder: &Path) -> std::io::Result<()> {

@@ -1,10 +1,12 @@
 //! The stored format and its version.
 
 use std::{
+    path::Path,
     thread,
     time::{Duration, Instant},
 };
 
+use rusqlite::backup::{Backup, StepResult};
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 use tower::BoxError;
 
@@ -54,13 +56,39 @@ pub(super) fn prepare(connection: &mut Connection) -> Result<(), BoxError> {
     Ok(())
 }
 
+/// If an earlier release wrote the database, a temporary copy of it in this release's version.
+pub(super) fn migrated_copy(path: &Path) -> Result<Option<Connection>, BoxError> {
+    let original = Connection::open(path)?;
+    original.busy_timeout(OPEN_TIMEOUT)?;
+    if !(1..VERSION.into()).contains(&version_of(&original)?) {
+        return Ok(None);
+    }
+    let mut copy = Connection::open("")?;
+    // In one step, since a copy in several starts again whenever a guard writes.
+    if Backup::new(&original, &mut copy)?.step(-1)? != StepResult::Done {
+        return Err("another program keeps it locked".into());
+    }
+    prepare(&mut copy)?;
+    Ok(Some(copy))
+}
+
+fn version_of(db: &Connection) -> rusqlite::Result<i64> {
+    db.pragma_query_value(None, "user_version", |row| row.get(0))
+}
+
 /// Returns the version that the database has afterwards.
 fn migrate(connection: &mut Connection) -> rusqlite::Result<i64> {
     connection.execute_batch(SETTINGS)?;
     let setup = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    let version: i64 = setup.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    let version = version_of(&setup)?;
     if !(0..VERSION.into()).contains(&version) {
         return Ok(version);
+    }
+    if let Some(path) = setup.path().filter(|it| version > 0 && !it.is_empty()) {
+        tracing::warn!(
+            path,
+            "migrating the records to version {VERSION}, which earlier releases cannot open"
+        );
     }
     for migration in &MIGRATIONS[version as usize..] {
         setup.execute_batch(migration)?;

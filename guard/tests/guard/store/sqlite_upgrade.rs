@@ -10,6 +10,7 @@
 
 use std::fs;
 
+use procura_guard::archive::{Archive, Entry};
 use procura_guard::{ConversationRecord, ConversationStore, SqliteStore, TaskUpdate};
 use procura_verify::Timestamp;
 use rusqlite::{Connection, named_params};
@@ -98,6 +99,24 @@ async fn its_tasks_with_no_conversation_go_to_nobody() {
     );
     assert_eq!(tasks_of(&store, ALICE).await, "first/2 made-up first/1");
     assert_eq!(tasks_of(&store, BOB).await, "second/1");
+}
+
+#[tokio::test]
+async fn listing_it_changes_nothing_and_erasing_migrates_it() {
+    let folder = old_folder();
+    let archive = Archive::in_folder(&folder, &"prod/billing".parse().unwrap());
+    let count = async || {
+        let mut count = 0;
+        let add = |entries: &[Entry]| {
+            count += entries.len();
+            Ok(())
+        };
+        archive.list(None, now(), add).await.unwrap();
+        (count, number(&database(&folder), "PRAGMA user_version"))
+    };
+    assert_eq!(count().await, (4, 1));
+    archive.erase(BOB, |_| Ok(())).await.unwrap();
+    assert_eq!(count().await, (3, 2));
 }
 
 #[test]
