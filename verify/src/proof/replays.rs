@@ -122,4 +122,39 @@ mod tests {
         let forgotten = replays.remember(0, START, &quiet, later);
         assert_eq!(forgotten, Err(ProofError::OutOfTime(42)));
     }
+
+    fn after(seconds: u64) -> Timestamp {
+        START + Duration::from_secs(seconds)
+    }
+
+    #[test]
+    fn a_proof_that_has_waited_for_keys_works_once_though_another_thread_is_a_second_ahead() {
+        let (replays, agent) = (Replays::default(), "a/busy".parse().unwrap());
+        let remember = |id, issued_at, now| replays.remember(id, issued_at, &agent, now);
+        assert_eq!(remember(0, START, after(40)), Ok(()));
+        assert_eq!(
+            remember(1, START, after(41)),
+            Err(ProofError::OutOfTime(41))
+        );
+        assert_eq!(remember(2, after(41), after(41)), Ok(()));
+        assert_eq!(remember(0, START, after(40)), Err(ProofError::Replayed));
+    }
+
+    #[test]
+    fn an_agent_gets_back_the_share_of_just_the_proofs_that_are_forgotten() {
+        let replays = Replays {
+            capacity: 100,
+            ..Replays::default()
+        };
+        let [busy, gone] = ["a/busy", "a/gone"].map(|it| it.parse().unwrap());
+        let accepted = |count, agent, now| {
+            let ids = (0..count).filter(|&id| replays.remember(id, now, agent, now).is_ok());
+            ids.count()
+        };
+        assert_eq!(accepted(1, &gone, START), 1);
+        assert_eq!(accepted(30, &busy, START), 30);
+        assert_eq!(accepted(20, &busy, after(10)), 20);
+        assert_eq!(accepted(1000, &busy, after(42)), 80 - 20);
+        assert!(!replays.seen.lock().unwrap().by_agent.contains_key(&gone));
+    }
 }

@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use http::{HeaderMap, Method, Uri};
 use procura_jwks::{Algorithm, Signer, SigningKey, UnverifiedToken, sign_token, sign_with_own_key};
 use procura_test_support::TestClock;
-use procura_verify::proof::ProofKey;
+use procura_verify::proof::{Binding, ProofChecker, ProofError, ProofKey};
 use procura_verify::{Callers, Credentials, RequestHead, Verifier};
 use serde_json::{Value, json};
 
@@ -71,7 +71,11 @@ impl Holder {
     }
 
     fn judge(&self, headers: &HeaderMap) -> String {
-        let uri = Uri::from_static("/rpc?page=2");
+        self.judge_at("/rpc?page=2", headers)
+    }
+
+    fn judge_at(&self, path: &'static str, headers: &HeaderMap) -> String {
+        let uri = Uri::from_static(path);
         let mut request = RequestHead::new(&Method::POST, &uri, headers, None);
         request.public_url = Some("https://public.test");
         let verdict = self.verifier.check_request(request);
@@ -151,6 +155,40 @@ fn the_address_is_built_on_the_host_the_agents_url_or_the_public_url() {
             "not the request's address",
         );
     }
+}
+
+#[test]
+fn the_agents_url_itself_stands_only_for_the_root() {
+    let holder = Holder::new();
+    for (rest, path, expected) in [
+        ("", "/", "accepted"),
+        ("/", "/", "accepted"),
+        ("/rpc", "/agents/billing/rpc", "accepted"),
+        ("", "/rpc", "not the request's address"),
+        ("/rpc", "/", "not the request's address"),
+    ] {
+        let htu = format!("https://gateway.test/agents/billing{rest}");
+        let headers = holder.headers(&holder.proof(json!({"htu": htu})));
+        let verdict = holder.judge_at(path, &headers);
+        assert!(verdict.contains(expected), "{htu} at {path}: {verdict}");
+    }
+}
+
+#[test]
+fn a_proof_names_its_key_and_is_for_one_token_by_the_standard_hash() {
+    // The example in RFC 9449.
+    const TOKEN: &str = "Kz~8mXK1EalYznwH-LC-1fBAo.4Ljp~zsPE_NeO.gxU";
+    const HASH: &str = "fUHyO2r2Z3DZ53EsNrWBb0xWXoaNy59IiKCAqksmQEo";
+    let (holder, uri) = (Holder::new(), Uri::from_static(URL));
+    let headers = holder.headers(&holder.proof(json!({"ath": HASH})));
+    let thumbprint = &holder.key.public_key().thumbprint();
+    let check = |token| {
+        let request = RequestHead::new(&Method::POST, &uri, &headers, None);
+        let binding = Binding { token, thumbprint };
+        ProofChecker::default().check(request, &[URL], Some(binding), holder.time.now())
+    };
+    assert_eq!(check(TOKEN).unwrap().thumbprint(), thumbprint);
+    assert_eq!(check(&holder.token).unwrap_err(), ProofError::OtherToken);
 }
 
 #[test]
