@@ -1,6 +1,6 @@
 //! What limits allow, and that an intersection allows just what both do.
 
-use procura_verify::{AgentName, Limits};
+use procura_verify::{AgentName, Limits, MAX_STANDALONE_BYTES};
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -130,6 +130,35 @@ fn a_star_is_one_whole_segment() {
 }
 
 #[test]
+fn arguments_are_read_only_if_every_entry_for_the_tool_limits_them() {
+    let bounded = entry(&refund_if("/amount", r#"{"max":1}"#));
+    for (other, needs_them) in [("lookup", true), ("refund", false)] {
+        let other = entry(&format!(r#","tool":"{other}""#));
+        let limits: Limits = format!("[{bounded},{other}]").parse().unwrap();
+        assert_eq!(limits.read_arguments(&target(), "refund"), needs_them);
+        assert!(!limits.read_arguments(&target(), "erase"));
+        let unreadable = limits.check(&target(), "refund", || Err::<&str, _>("it is no JSON"));
+        assert_eq!(unreadable.is_err(), needs_them);
+    }
+}
+
+#[test]
+fn a_tool_that_is_limited_only_at_another_target_is_taken_for_a_mistake() {
+    let other: AgentName = "prod/other".parse().unwrap();
+    let refund = limits(r#","tool":"refund""#);
+    let mistake = refund.check_aim(&other, "refund").unwrap_err();
+    assert!(mistake.to_string().contains("no entry for prod/other"));
+    for (limits, target, tool) in [
+        (&refund, &target(), "refund"),
+        (&refund, &other, "lookup"),
+        (&refund.for_call_to(&other), &other, "refund"),
+        (&limits(""), &other, "refund"),
+    ] {
+        assert_eq!(limits.check_aim(target, tool), Ok(()), "{limits}");
+    }
+}
+
+#[test]
 fn one_entry_must_match_wholly_and_a_refusal_quotes_the_limit_but_no_argument() {
     let pair = |order, max| {
         entry(&format!(
@@ -165,6 +194,11 @@ fn what_could_be_read_as_a_wider_limit_is_refused_with_its_cause() {
     for text in [list(0), list(100), format!("\u{feff} {}\r\n", list(1))] {
         text.parse::<Limits>().unwrap();
     }
+    for tool in ["GET /a", "HEAD /a"] {
+        assert!(allow(&limits(&format!(r#","tool":"{tool}""#)), tool, ""));
+    }
+    let padded = |length| format!("[{}]", " ".repeat(length - 2));
+    padded(4 * MAX_STANDALONE_BYTES).parse::<Limits>().unwrap();
     let members = [
         (r#","tools":["a"]"#, "unknown field `tools`"),
         (r#","tool":null"#, "null"),
@@ -172,6 +206,14 @@ fn what_could_be_read_as_a_wider_limit_is_refused_with_its_cause() {
         (r#","tool":"a","tool":"b""#, "duplicate"),
         (r#","tool":"*""#, "whole segment"),
         (r#","tool":"GET /a*""#, "whole segment"),
+        (
+            r#","tool":"GET /a","arguments":{"/a":{"max":1}}"#,
+            "has none",
+        ),
+        (
+            r#","tool":"HEAD /a","arguments":{"/a":{"max":1}}"#,
+            "has none",
+        ),
         (r#","arguments":{"/a":{"max":1}}"#, "needs a `tool`"),
         (r#","tool":"a","arguments":null"#, "null"),
         (
@@ -206,7 +248,7 @@ fn what_could_be_read_as_a_wider_limit_is_refused_with_its_cause() {
             format!(r#"[["procura_call","{TARGET}"]]"#),
             "expected a map",
         ),
-        (" ".repeat(1 << 20), "too large"),
+        (padded(4 * MAX_STANDALONE_BYTES + 1), "too large"),
     ]) {
         let error = text.parse::<Limits>().expect_err(cause).to_string();
         assert!(error.contains(cause), "{cause:?}: {error}");
