@@ -4,7 +4,11 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{Request, StatusCode};
+use axum::{Router, routing::get};
+use procura_jwks::{HttpClient, KeyLocation, KeySource};
 use procura_mint::{BuildError, FixedKey, Reason, UserIssuer};
+use procura_test_support::serve;
+use procura_verify::TrustedIssuer;
 use serde_json::{Value, json};
 
 use crate::http::{FORM, send};
@@ -116,6 +120,26 @@ async fn a_provider_ends_only_its_own_users_and_by_its_own_sub() {
             .unwrap();
         assert_eq!(it.world.exchange("b", &token, "c").await.is_err(), ends_it);
     }
+}
+
+#[tokio::test]
+async fn it_waits_for_keys_that_have_yet_to_be_fetched() {
+    const OTHER: &str = "https://other.example";
+    let other = Issuer::new(OTHER);
+    let published = other.trusted().keys().keys().unwrap().to_json();
+    let url = serve(Router::new().route("/keys", get(async || published))).await;
+    let location = KeyLocation::url_or_file(&format!("{url}/keys"));
+    let keys = KeySource::remote(location, HttpClient::default()).unwrap();
+    let trusted = UserIssuer::new(TrustedIssuer::new(OTHER, keys.clone()));
+    let it = Revoking::with(
+        |world| UserIssuer::new(world.login.trusted()),
+        |mint| mint.trusted_issuer(trusted.logout_audience("portal")),
+    )
+    .await;
+    assert!(!keys.is_ready());
+    let token = other.sign(logout(json!({})));
+    it.world.mint.logout(&token).await.unwrap();
+    assert_eq!(it.list.known().len(), 1);
 }
 
 #[tokio::test]

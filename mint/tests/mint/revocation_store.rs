@@ -3,7 +3,10 @@
 use std::fs;
 use std::path::Path;
 
+use procura_jwks::signing_ring::MemoryKeyStore;
 use procura_mint::revocation::{Action, FileRevocations, RevocationList};
+
+use crate::world::{LOGIN, World};
 
 /// Version 1 of the format, and of the key of this user. Later releases must read it.
 const STORED: &str = r#"{"version":1,"generation":7}
@@ -92,4 +95,22 @@ async fn writers_at_one_time_lose_nothing() {
         .map(|user| revoke(folder.path(), user, Action::Revoke));
     futures_util::future::try_join_all(writes).await.unwrap();
     assert_eq!(users(folder.path()).await.len(), 21);
+}
+
+#[tokio::test]
+async fn another_process_can_revoke_an_issuers_users_once_a_mint_that_trusts_it_has_started() {
+    let folder = folder_with(STORED);
+    let open = async || {
+        let list = RevocationList::open(FileRevocations::new(folder.path()));
+        list.await.unwrap()
+    };
+    let revoke = async || open().await.revoke(LOGIN, "bob", Action::Revoke).await;
+    let error = revoke().await.unwrap_err().to_string();
+    assert!(
+        error.ends_with(&format!("trusted ones are {STAFF}")),
+        "{error}"
+    );
+    let mint = World::new().builder().revocations(open().await);
+    let _started = mint.open(MemoryKeyStore::default()).await.unwrap();
+    revoke().await.unwrap();
 }

@@ -1,15 +1,19 @@
 //! Revoking a user ends her own token, and every token and grant that comes from it.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use procura_jwks::{KeySource, Timestamp};
 use procura_mint::revocation::{Action, Record, RevocationList, RevocationStore, StoreFault};
 use procura_mint::{FixedKey, MintBuilder, Reason, UserIssuer, async_trait};
 use procura_verify::feed::HEARTBEAT;
-use procura_verify::revocation::{Key, Revocations};
+use procura_verify::revocation::{
+    Key, Revocation, Revocations, Revoked, SignIn, SignInClaims, Sums,
+};
 use procura_verify::{Credentials, SharedToken, Verifier, header};
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -309,4 +313,95 @@ async fn the_feed_brings_a_verifier_each_revocation_once_and_names_nobody() {
         ),
         (0, HEARTBEAT)
     );
+}
+
+/// The time so many seconds after [`START`], which is a whole hour.
+fn at(seconds: i64) -> Timestamp {
+    Timestamp::from_unix(START + seconds)
+}
+
+fn revocation_of(user: &str, until: i64) -> Revocation {
+    Revocation::new(Key::of_user(LOGIN, user), at(until))
+}
+
+/// Enough for buckets to have several.
+fn many(count: usize, until: i64) -> impl Iterator<Item = Revocation> {
+    (0..count).map(move |number| revocation_of(&format!("user-{number}"), until))
+}
+
+fn sign_in(user: &str) -> SignIn {
+    SignIn::new(LOGIN, user, &SignInClaims::default())
+}
+
+#[test]
+fn copies_differ_only_in_the_buckets_of_which_they_have_heard_different_things() {
+    let [early, late] = [(); 2].map(|()| Revocations::default());
+    let differences = || early.sums().0.differences(&late.sums().0);
+    assert!(early.is_empty());
+    early.merge(many(200, 0).chain(many(200, 10)), at(0));
+    late.merge(many(200, 10).chain(many(200, 0)), at(0));
+    assert_eq!((differences(), early.len()), (vec![], 200));
+
+    // Mints and sidecars of different releases compare these.
+    let key = "d08cb43befe3ca1f2b39c74814b4a46b";
+    let one = Revocation::new(key.parse().unwrap(), at(0));
+    assert_eq!(json!(one), json!({"key": key, "until": START}));
+    late.merge([one], at(0));
+    assert_eq!(differences(), [0xd0 % 64]);
+}
+
+#[test]
+fn what_has_expired_is_forgotten_at_the_next_whole_hour_and_for_good() {
+    let ending = |user, end| {
+        let mut revocation = revocation_of(user, 0);
+        revocation.expires = Some(at(end));
+        revocation
+    };
+    let (heard, expiring) = (
+        Revocations::default(),
+        [ending("alice", 3599), ending("bob", 3600)],
+    );
+    for (now, expected) in [
+        (0, [true, true]),
+        (3599, [true, true]),
+        (3600, [false, true]),
+        (7199, [false, true]),
+        (7200, [false, false]),
+    ] {
+        heard.merge(expiring, at(now));
+        let covered = ["alice", "bob"].map(|user| heard.cover(&sign_in(user), at(now)));
+        assert_eq!(covered, expected, "after {now} s");
+    }
+    assert_eq!(heard.sums().0, Sums::default());
+
+    let lasting = Revocations::default();
+    lasting.merge(many(500, 0), at(0));
+    let sums = lasting.sums().0;
+    lasting.merge(expiring, at(0));
+    lasting.merge([], at(7200));
+    assert_eq!(lasting.sums().0, sums);
+}
+
+#[test]
+fn a_reader_gets_just_the_changes_that_it_has_missed_unless_they_are_too_many() {
+    let (heard, all) = (Revocations::default(), Vec::from_iter(many(4097, 0)));
+    heard.merge(all.clone(), at(0));
+    heard.merge([all[0]], at(0));
+    assert_eq!(heard.since(4097), (Some(vec![]), 4097));
+    assert_eq!(heard.since(1), (Some(all[1..].to_vec()), 4097));
+    assert_eq!(heard.since(0), (None, 4097));
+}
+
+#[test]
+fn a_change_wakes_those_who_wait_and_ends_only_the_work_that_it_covers() {
+    let heard = Revocations::default();
+    let mut hers = pin!(heard.watch(sign_in("alice")).revoked::<Revoked>());
+    for (seen, user, outcome) in [(0, "bob", None), (1, "alice", Some(Revoked))] {
+        let mut news = pin!(heard.changed_since(seen));
+        assert_eq!(news.as_mut().now_or_never(), None);
+        assert_eq!(hers.as_mut().now_or_never(), None);
+        heard.merge([revocation_of(user, 0)], at(0));
+        assert_eq!(news.now_or_never(), Some(()));
+        assert_eq!(hers.as_mut().now_or_never(), outcome);
+    }
 }
