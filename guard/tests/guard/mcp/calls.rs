@@ -1,5 +1,7 @@
 //! Limits and policy on calls and lists.
 
+use procura_guard::StartsNoWork;
+
 use super::*;
 use crate::forwarding::policies;
 
@@ -86,4 +88,32 @@ async fn an_agent_by_itself_may_set_up_but_reaches_data_only_if_that_is_allowed(
         .await;
     let open = Tools::behind(guard_of(Protocol::Mcp, |it| it.allow_no_user = true));
     open.ask(call(&itself(), "a", json!({}))).await.result();
+}
+
+#[tokio::test]
+async fn only_a_call_that_reaches_data_starts_work() {
+    let (guard, alice) = (guard().build().unwrap(), user("alice"));
+    for (request, starts_work) in [
+        (call(&alice, "a", json!({})), true),
+        (rpc(&alice, "tools/list", json!({})), false),
+    ] {
+        let head = guard.decide(request).await.unwrap();
+        assert_eq!(head.extensions.get::<StartsNoWork>().is_none(), starts_work);
+    }
+}
+
+#[tokio::test]
+async fn a_party_whose_records_fill_its_share_opens_no_session_and_calls_no_tool() {
+    let (tools, alice) = (Tools::behind(guard().max_stored(1)), user("alice"));
+    let session = tools.open_session(&alice).await;
+    let may_add_records =
+        |who: &TestToken| [rpc(who, "initialize", json!({})), call(who, "a", json!({}))];
+    for request in may_add_records(&alice) {
+        tools.refuses(request, 429, "its share of the store").await;
+    }
+    let list = on(&session, rpc(&alice, "tools/list", json!({})));
+    tools.ask(list).await.result();
+    for request in may_add_records(&user("bob")).into_iter().rev() {
+        tools.ask(request).await.result();
+    }
 }

@@ -33,9 +33,22 @@ async fn only_single_messages_to_the_endpoint_pass() {
         assert_eq!(tools.server.last().line, heard);
     }
     assert!(guard().pass_path("/mcp").build().is_err());
-    let open = Tools::behind(guard().public_path("/mcp/docs"));
+    let open = Tools::behind(guard().public_path("/mcp/docs").public_path("/docs"));
+    let docs = open.ask(Who::Nobody.request("POST /docs", "")).await;
+    assert!(docs.is_success(), "{docs:?}");
     open.refuses(Who::Nobody.request("POST /mcp/docs", ping), 401, "")
         .await;
+}
+
+#[tokio::test]
+async fn the_server_gets_its_own_path_with_the_public_prefix_or_without() {
+    let tools = Tools::behind(guard().public_url("http://guard.test/shop".parse().unwrap()));
+    let ping = |line| request(&user("alice"), line, rpc_body("ping", json!({})));
+    for line in ["POST /shop/mcp", "POST /mcp"] {
+        tools.ask(ping(line)).await.result();
+        assert_eq!(tools.server.last().line, "POST /mcp");
+    }
+    tools.refuses(ping("POST /other/mcp"), 404, "").await;
 }
 
 #[tokio::test]

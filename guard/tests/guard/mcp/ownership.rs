@@ -1,6 +1,11 @@
 //! A second user gets nothing of the first: no session, stream, task or `requestState`.
 
+use http::StatusCode;
+use procura_guard::Mode;
+use procura_test_support::TestClock;
+
 use super::*;
+use crate::support::{World, days, event_stream};
 
 fn sharing() -> Tools {
     Tools::behind(guard_of(Protocol::Mcp, |it| it.shared_sessions = true))
@@ -284,4 +289,110 @@ async fn a_request_state_works_at_any_replica_for_its_owner_method_and_name() {
     Tools::behind(guard())
         .refuses(modern(call(&alice, "a", state)), 200, "requestState")
         .await;
+}
+
+#[tokio::test]
+async fn a_reply_that_cannot_be_checked_passes_only_if_no_client_would_read_it() {
+    let (world, alice) = (World::with(guard()), user("alice"));
+    let ping = || rpc(&alice, "ping", json!({}));
+    let notification = json!({"jsonrpc": "2.0", "method": "notifications/initialized"});
+    let notification = request(&alice, "POST /mcp", notification.to_string());
+    let batch = r#"[{"jsonrpc":"2.0","id":1,"result":{}}]"#;
+    for (request, status, body) in [
+        (ping(), StatusCode::INTERNAL_SERVER_ERROR, batch),
+        (ping(), StatusCode::OK, ""),
+        (notification, StatusCode::OK, batch),
+    ] {
+        world.agent.will_reply((status, body));
+        let answer = world.ask(request).await;
+        assert_eq!((answer.status, &*answer.text), (status, body));
+    }
+    world.agent.will_reply(batch);
+    world.ask(ping()).await.assert_failed(502, "withheld");
+    let stream = event_stream(format!("data: {batch}\n\n"));
+    world.agent.will_reply(stream);
+    world.ask(ping()).await.assert_failed(200, "withheld");
+}
+
+#[tokio::test]
+async fn a_response_is_withheld_if_its_id_is_another_callers_and_not_if_it_is_the_servers() {
+    let world = World::with(guard());
+    let ping = async |name| world.ask(rpc(&user(name), "ping", json!({}))).await;
+    let error = |id| axum::Json(json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32600}}));
+    world.agent.will_reply(error(json!("server-error")));
+    assert_eq!(ping("alice").await.json["id"], "server-error");
+
+    let hers = world.agent.last().1["id"].take();
+    world.agent.will_reply(error(hers.clone()));
+    assert_eq!(ping("alice").await.json["id"], 1);
+    world.agent.will_reply(error(hers));
+    ping("bob").await.assert_failed(502, "for another caller");
+}
+
+#[tokio::test]
+async fn a_session_lasts_while_it_is_used_by_those_who_may() {
+    for (is_shared, opener, visitor, may_use) in [
+        (false, user("alice"), user("alice"), true),
+        (true, itself(), user("alice"), true),
+        (true, user("alice"), user("bob"), false),
+        (false, itself(), user("alice"), false),
+    ] {
+        let time = TestClock::default();
+        let guard = guard_of(Protocol::Mcp, |it| it.shared_sessions = is_shared);
+        let tools = Tools::behind(guard.clock(time.clock()));
+        let session = tools.open_session(&opener).await;
+        for who in [visitor, opener] {
+            time.pass(days(20));
+            let answer = tools.ask(on(&session, rpc(&who, "ping", json!({})))).await;
+            assert_eq!(answer.is_success(), may_use, "{answer:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn only_a_session_that_users_can_share_gives_no_event_ids() {
+    for (tools, opener, has_ids) in [
+        (sharing(), user("alice"), true),
+        (Tools::behind(guard()), itself(), true),
+        (sharing(), itself(), false),
+    ] {
+        let session = tools.open_session(&opener).await;
+        let list = rpc(&opener, "tools/list", json!({"events": []}));
+        let stream = tools.ask(on(&session, list)).await;
+        stream.result();
+        assert_eq!(stream.text.contains("id: "), has_ids, "{stream:?}");
+    }
+}
+
+#[tokio::test]
+async fn news_of_a_task_with_no_record_is_kept_only_from_the_stream_of_a_shared_session() {
+    let (tools, alice) = (sharing(), user("alice"));
+    let (hers, shared) = (
+        tools.open_session(&alice).await,
+        tools.open_session(&itself()).await,
+    );
+    let events = json!([{"method": "notifications/tasks/status", "params": {"taskId": "early"}}]);
+    let listen = |who: &TestToken| get(who, &[("events", &events.to_string())]);
+    for (session, request, is_heard) in [
+        (&hers, listen(&alice), true),
+        (&shared, call(&alice, "a", json!({"events": events})), true),
+        (&shared, listen(&itself()), false),
+    ] {
+        let stream = tools.ask(on(session, request)).await;
+        assert!(stream.is_success(), "{stream:?}");
+        assert_eq!(stream.text.contains("early"), is_heard, "{stream:?}");
+    }
+}
+
+#[tokio::test]
+async fn in_observe_mode_a_caller_who_resumes_by_the_servers_own_id_is_introduced() {
+    let (tools, alice) = (Tools::behind(guard().mode(Mode::Observe)), user("alice"));
+    let session = tools.open_session(&alice).await;
+    for (who, is_introduced) in [(alice, true), (user("bob"), false)] {
+        let resume = get(&who, &[("last-event-id", "event-1-0")]);
+        tools.ask(on(&session, resume)).await;
+        let heard = tools.server.last().headers;
+        assert_eq!(heard["last-event-id"], "event-1-0");
+        assert_eq!(heard.contains_key("x-procura-identity"), is_introduced);
+    }
 }
