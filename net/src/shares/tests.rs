@@ -5,11 +5,13 @@ use axum::body::Body;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, stream};
 use http_body_util::BodyExt;
+use prometheus_client::{encoding::text::encode, registry::Registry};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use tokio::time::advance;
 
 use super::activity::Phase;
+use super::rate::Limiter;
 use super::*;
 
 const KIB: usize = 1 << 10;
@@ -325,6 +327,12 @@ async fn each_party_and_each_caller_has_its_rate() {
     advance(Duration::from_millis(500)).await;
     assert!(call("alice", None).is_ok() && call("alice", None).is_err());
 
+    for (text, seconds) in [("1/s", 1), ("1/m", 60), ("1/h", 3600)] {
+        let limiter = Limiter::new(text.parse().unwrap());
+        // Enough keys for the table to be swept.
+        assert!((0..100).all(|key| limiter.take(key).is_ok()));
+        assert!((0..100).all(|key| limiter.take(key) == Err(Duration::from_secs(seconds))));
+    }
     for text in ["50", "0/s", "-1/s", "5/d", "/s", "1.5/s"] {
         assert!(text.parse::<Rate>().is_err(), "{text}");
     }
@@ -376,4 +384,196 @@ async fn a_quiet_body_breaks_off_as_soon_as_its_holder_is_evicted() {
     assert_eq!(broken(), 0);
     hold_for(&shares, "bob", "").keep(0, 1).await.unwrap();
     assert_eq!(broken(), 1);
+}
+
+/// A holder for `party` that has been granted this much.
+fn holding(shares: &Shares, party: &str, bytes: usize, connections: usize) -> Hold {
+    let hold = hold_for(shares, party, "");
+    assert_eq!(hold.keep(bytes, connections).now_or_never(), Some(Ok(())));
+    hold
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stalled_peer_gives_way_once_the_grace_of_its_phase_has_passed() {
+    for (phase, millis) in [
+        (Phase::Transfer, 2000),
+        (Phase::Head, 250),
+        (Phase::Idle, 250),
+    ] {
+        let shares = shares(7 * MIB, 1);
+        let (stalled, next) = (
+            holding(&shares, "alice", 0, 1),
+            hold_for(&shares, "alice", ""),
+        );
+        advance(Duration::from_secs(10)).await;
+        stalled.begin(phase);
+        advance(Duration::from_millis(millis - 1)).await;
+        assert_eq!(next.keep(0, 1).await, Err(Overload::Connections));
+        advance(Duration::from_millis(1)).await;
+        assert!(next.keep(0, 1).await.is_ok() && is_evicted(&stalled));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn neither_the_asker_nor_a_holder_of_none_is_evicted_for_being_idle() {
+    let shares = shares(7 * MIB, 3);
+    let holds = [("asker", 1), ("none", 0), ("idle", 1), ("busy", 1)]
+        .map(|(party, connections)| holding(&shares, party, KIB, connections));
+    for hold in &holds[..3] {
+        hold.begin(Phase::Idle);
+        advance(Duration::from_secs(1)).await;
+    }
+    holds[0].keep(0, 1).await.unwrap();
+    assert_eq!(
+        holds.each_ref().map(is_evicted),
+        [false, false, true, false]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn when_their_own_share_is_full_anonymous_peers_close_only_their_own_idle_connections() {
+    let (shares, peers) = (shares(8 * 700 * KIB, 1000), &mut Vec::new());
+    let user = holding(&shares, "alice", 100 * KIB, 1);
+    user.begin(Phase::Idle);
+    advance(Duration::from_secs(1)).await;
+    let idle = peer(&shares, peers, Phase::Head, 100 * KIB).await.unwrap();
+    idle.begin(Phase::Idle);
+    let busy = peer(&shares, peers, Phase::Working, 600 * KIB).await;
+    let holds = [user, idle, busy.unwrap()];
+    advance(Duration::from_secs(1)).await;
+    peer(&shares, peers, Phase::Working, KIB).await.unwrap();
+    assert_eq!(holds.each_ref().map(is_evicted), [false, true, false]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_anonymous_request_wins_only_over_one_of_more_than_twice_its_size() {
+    for (asked, wins) in [(29, true), (30, false)] {
+        let (shares, peers) = (shares(8 * 700 * KIB, 1000), &mut Vec::new());
+        let mut holds = Vec::new();
+        for size in [100, 100, 100, 100, 100, 100, 80, 20] {
+            let hold = peer(&shares, peers, Phase::Working, size * KIB).await;
+            holds.push(hold.unwrap());
+        }
+        assert_eq!(holds[7].keep(asked * KIB, 0).await.is_ok(), wins);
+        assert_eq!(holds.iter().any(is_evicted), wins);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_connection_cuts_off_only_a_party_of_more_than_four_times_its_size() {
+    for (held, wins) in [(177, true), (176, false)] {
+        let shares = shares(7 * 256 * KIB, 1000);
+        let mut holds =
+            Vec::from_iter((0..10).map(|it| holding(&shares, &it.to_string(), 160 * KIB, 1)));
+        holds.push(holding(&shares, "largest", held * KIB, 1));
+        let granted = shares.open().ask([44 * KIB, 0, 1], false);
+        assert_eq!((granted.is_ok(), is_evicted(&holds[10])), (wins, wins));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_in_another_server_costs_a_connection_and_less_with_no_upstream() {
+    let capacity = *shares(7 * MIB, 1000).capacity();
+    for (shares, cost) in [
+        (Shares::new(capacity), 44 * KIB),
+        (Shares::without_upstream(capacity), 28 * KIB),
+    ] {
+        let admit = async || shares.hold_of(&mut http::Extensions::new()).await;
+        let mut holds = Vec::new();
+        for _ in 0..7 * MIB / 8 / cost {
+            holds.push(admit().await.unwrap());
+        }
+        assert_eq!(admit().await.err(), Some(Overload::Memory));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn by_default_one_holder_may_have_all_that_is_not_set_aside() {
+    let hold = holding(&Shares::default(), "alice", 224 * MIB, 0);
+    assert_eq!(hold.keep(KIB, 0).await, Err(Overload::Memory));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_holder_that_gives_way_or_is_the_largest_when_descriptors_run_out_is_evicted() {
+    let shares = shares(7 * MIB, 1000);
+    let holds = [("small", 1), ("large", 5), ("refused", 1)]
+        .map(|(party, connections)| holding(&shares, party, 0, connections));
+    assert!(shares.make_way());
+    assert!(!shares.make_way());
+    assert_eq!(holds.each_ref().map(is_evicted), [false, true, false]);
+    holds[2].give_way(Overload::Memory);
+    assert_eq!(holds[2].admit(payer("next", "")), Err(Overload::Memory));
+    assert_eq!(holds[0].admit(payer("next", "")), Ok(()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn memory_that_an_evicted_holder_keeps_is_given_to_nobody_and_is_not_lost() {
+    let shares = shares(7 * MIB, 1000);
+    let (stuck, bob) = (hold_for(&shares, "alice", ""), hold_for(&shares, "bob", ""));
+    stuck.room().cover(MIB).await.unwrap();
+    stuck.keep(7 * MIB, 0).await.unwrap();
+    assert_eq!(bob.keep(MIB, 0).await, Err(Overload::Memory));
+    assert!(is_evicted(&stuck));
+    drop(stuck);
+    assert_eq!(bob.keep(7 * MIB, 0).await, Ok(()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_body_over_64_kib_counts_as_one_and_only_one_over_4_kib_takes_memory() {
+    let no_bodies = Shares::new(Capacity {
+        bodies: 0,
+        ..Capacity::default()
+    });
+    let no_memory = holding(&shares(7 * MIB, 1000), "alice", 7 * MIB, 0);
+    for (hold, most) in [
+        (hold_for(&no_bodies, "alice", ""), 64 * KIB),
+        (no_memory, 4 * KIB),
+    ] {
+        assert_eq!(hold.room().cover(most).await, Ok(()));
+        assert_eq!(hold.room().cover(most + 1).await, Err(Overload::Memory));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn bytes_keep_their_room_until_they_are_dropped() {
+    let hold = holding(&shares(7 * MIB, 1000), "alice", 7 * MIB - 16 * KIB, 0);
+    let mut room = hold.room();
+    room.cover(8 * KIB).await.unwrap();
+    let bytes = room.attach(vec![1; 8 * KIB].into());
+    assert_eq!(bytes, vec![1; 8 * KIB]);
+    assert_eq!(hold.room().cover(8 * KIB).await, Err(Overload::Memory));
+    drop(bytes);
+    assert_eq!(hold.room().cover(8 * KIB).await, Ok(()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_lost_request_is_counted_once_and_an_idle_connection_or_spare_work_is_not() {
+    let (shares, mut registry) = (shares(7 * MIB, 3), Registry::default());
+    shares.register_metrics(&mut registry);
+    let [idle, busy] = [("idle", 1), ("busy", 2)].map(|it| holding(&shares, it.0, 0, it.1));
+    idle.begin(Phase::Idle);
+    advance(Duration::from_secs(1)).await;
+    let bob = holding(&shares, "bob", 0, 1);
+    let counts = || {
+        let mut text = String::new();
+        encode(&mut text, &registry).unwrap();
+        let counts = text
+            .lines()
+            .filter_map(|it| it.strip_prefix("overload_total"));
+        counts.collect::<String>()
+    };
+    let mut room = bob.room();
+    room.use_only_spare(true);
+    assert!(is_evicted(&idle) && room.cover(4 * MIB).await.is_err());
+    assert_eq!(counts(), "");
+
+    let _carol = holding(&shares, "carol", 0, 1);
+    busy.refuse(Overload::Connections);
+    assert!(is_evicted(&busy) && bob.room().cover(4 * MIB).await.is_err());
+    for count in [
+        r#"{reason="too_many_connections"} 1"#,
+        r#"{reason="no_room"} 1"#,
+    ] {
+        assert!(counts().contains(count), "{}", counts());
+    }
 }
