@@ -58,6 +58,17 @@ impl LocalSetup {
         self.folder.write("manifests/agents.yaml", yaml);
     }
 
+    /// Writes the Agent `name`, in place of any that this has written before.
+    pub fn declare_agent(&self, name: &str, spec: Value) {
+        let agent = json!({
+            "apiVersion": "delegation.procura/v1alpha1",
+            "kind": "Agent",
+            "metadata": {"name": name, "namespace": "demo"},
+            "spec": spec,
+        });
+        (self.folder).write(&format!("manifests/{name}.json"), agent.to_string());
+    }
+
     /// The value for `--manifests`.
     pub fn manifests(&self) -> String {
         self.folder.path("manifests")

@@ -65,13 +65,8 @@ impl Rig {
 
     /// From now on `support` needs no key, and the agent speaks `protocol`.
     pub(crate) fn declare(&mut self, protocol: &str) {
-        let agent = json!({
-            "apiVersion": "delegation.procura/v1alpha1",
-            "kind": "Agent",
-            "metadata": {"name": "billing", "namespace": "demo"},
-            "spec": {"callers": ["support"], "protocol": protocol},
-        });
-        (self.setup.folder).write("manifests/billing.yaml", agent.to_string());
+        let spec = json!({"callers": ["support"], "protocol": protocol});
+        self.setup.declare_agent("billing", spec);
         (self.setup).edit_agent("billing", |it| {
             it["spec"]["facades"][0]["type"] = protocol.into()
         });

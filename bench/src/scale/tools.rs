@@ -86,24 +86,12 @@ impl ToolRig {
             it["spec"]["facades"][0]["type"] = "mcp".into();
         });
         setup.edit_agent("support", |it| it["spec"]["a2aClients"] = json!([]));
-        for (name, spec) in [
-            (
-                "support",
-                json!({"calls": [{"target": "billing", "protocol": "mcp"}]}),
-            ),
-            (
-                "billing",
-                json!({"callers": ["support"], "protocol": "mcp"}),
-            ),
-        ] {
-            let agent = json!({
-                "apiVersion": "delegation.procura/v1alpha1",
-                "kind": "Agent",
-                "metadata": {"name": name, "namespace": "demo"},
-                "spec": spec,
-            });
-            (setup.folder).write(&format!("manifests/{name}.yaml"), agent.to_string());
-        }
+        let calls = json!([{"target": "billing", "protocol": "mcp"}]);
+        setup.declare_agent("support", json!({"calls": calls}));
+        setup.declare_agent(
+            "billing",
+            json!({"callers": ["support"], "protocol": "mcp"}),
+        );
         let groups = format!("{}=groups", setup.users.name());
         let mint = start_pinned(setup.mint().args(["--carry-claim", &groups])).await;
         let account = setup.service_account_token_file("support");

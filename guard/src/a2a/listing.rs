@@ -22,7 +22,7 @@ use crate::{
 /// How many tasks one list may fetch, whether or not they pass its filters.
 const MAX_FETCHES: usize = 1000;
 /// Enough for the largest page. A task that is updated between two reads is missed by both.
-const RECORDS_AT_ONCE: usize = 101;
+const RECORDS_AT_ONCE: usize = ListQuery::MAX_PAGE_SIZE + 1;
 const CONCURRENT_FETCHES: usize = 8;
 /// What a fetch is charged before its reply arrives, for its connection to the agent.
 const FETCH_BYTES: usize = 16 << 10;

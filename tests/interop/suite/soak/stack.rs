@@ -100,19 +100,9 @@ impl Stack {
             "serviceAccountName": "orders-facade",
             "callers": ["support"],
         });
-        for (name, spec) in [
-            ("support", json!({"calls": calls})),
-            ("ledger", json!({"callers": ["support"]})),
-            ("orders", orders),
-        ] {
-            let agent = json!({
-                "apiVersion": "delegation.procura/v1alpha1",
-                "kind": "Agent",
-                "metadata": {"name": name, "namespace": "demo"},
-                "spec": spec,
-            });
-            (setup.folder).write(&format!("manifests/{name}.json"), agent.to_string());
-        }
+        setup.declare_agent("support", json!({"calls": calls}));
+        setup.declare_agent("ledger", json!({"callers": ["support"]}));
+        setup.declare_agent("orders", orders);
     }
 
     pub(super) fn kill(&mut self, part: Part) {

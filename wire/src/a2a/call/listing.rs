@@ -20,7 +20,6 @@ use crate::framing::json_response;
 use crate::json;
 
 const DEFAULT_PAGE_SIZE: usize = 50;
-const MAX_PAGE_SIZE: usize = 100;
 
 /// The filters and the page that a list asks for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,6 +34,9 @@ pub struct ListQuery {
 }
 
 impl ListQuery {
+    /// The most tasks that a caller may ask for at once.
+    pub const MAX_PAGE_SIZE: usize = 100;
+
     /// Whether [`matches`](Self::matches) can be false.
     pub fn has_filters(&self) -> bool {
         self.status.is_some() || self.updated_after.is_some()
@@ -103,7 +105,7 @@ impl Call {
         let page_size = |text: &str| {
             text.parse()
                 .ok()
-                .filter(|n| (1..=MAX_PAGE_SIZE).contains(n))
+                .filter(|n| (1..=ListQuery::MAX_PAGE_SIZE).contains(n))
         };
         self.history_length()?;
         Ok(ListQuery {
